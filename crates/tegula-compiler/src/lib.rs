@@ -1,0 +1,1 @@
+//! Tegula's planner, lowering and emitters (internal).

@@ -1,0 +1,23 @@
+//! Tile IR: what a Tegula kernel means, on any device.
+//!
+//! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
+
+mod argument;
+mod axes;
+mod diagnostic;
+mod dtype;
+pub mod index;
+mod kernel;
+mod op;
+pub mod scalar;
+
+pub use argument::{Argument, TensorArgument};
+pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
+pub use diagnostic::{Diagnostic, DiagnosticKind, Location};
+pub use dtype::DType;
+pub use kernel::{
+    ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,
+    Value, ValueDef,
+};
+pub use op::{Access, Op, OpKind, ReduceOp, Region, Split};
+pub use scalar::{BinaryOp, CompareOp, Elementwise, MathFn, Scalar, UnaryOp};

@@ -1,0 +1,1 @@
+//! A library of tensor kernels written in Tegula.

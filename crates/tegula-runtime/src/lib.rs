@@ -1,0 +1,1 @@
+//! Tegula's code loading, thread pool and cache (internal).

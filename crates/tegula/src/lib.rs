@@ -1,0 +1,1 @@
+//! A tile language and JIT compiler for tensor kernels.
