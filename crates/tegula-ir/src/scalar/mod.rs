@@ -1,8 +1,13 @@
 //! Operations on single elements. Tile IR, the interpreter and every Machine IR share them.
 
+mod convert;
+mod evaluate;
+mod format;
 mod ops;
+mod reduce;
 mod value;
 
+pub use evaluate::{Evaluator, evaluate};
 pub use ops::{BinaryOp, CompareOp, Elementwise, MathFn, UnaryOp};
 pub use value::Scalar;
 
