@@ -9,7 +9,9 @@ mod dtype;
 pub mod index;
 mod kernel;
 mod op;
+mod print;
 pub mod scalar;
+mod verify;
 
 pub use argument::{Argument, TensorArgument};
 pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
@@ -21,3 +23,4 @@ pub use kernel::{
 };
 pub use op::{Access, Op, OpKind, ReduceOp, Region, Split};
 pub use scalar::{BinaryOp, CompareOp, Elementwise, MathFn, Scalar, UnaryOp};
+pub use verify::verify;
