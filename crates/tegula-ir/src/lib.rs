@@ -4,6 +4,7 @@
 
 mod argument;
 mod axes;
+pub mod binding;
 mod diagnostic;
 mod dtype;
 pub mod index;
