@@ -5,6 +5,7 @@
 mod argument;
 mod axes;
 pub mod binding;
+mod builder;
 mod diagnostic;
 mod dtype;
 pub mod index;
@@ -16,6 +17,7 @@ mod verify;
 
 pub use argument::{Argument, TensorArgument};
 pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
+pub use builder::{Builder, Cut, Division, Span, Subscript};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Location};
 pub use dtype::DType;
 pub use kernel::{
