@@ -7,7 +7,8 @@ use crate::{
     TensorId, Value,
 };
 
-const OVERFLOW_HELP: &str = "extents are computed in `i64`, so pass smaller tensors or scalars";
+const OVERFLOW_HELP: &str =
+    "extents are computed in `i64` and may be at most 2^48, so pass smaller tensors or scalars";
 
 #[cold]
 pub(super) fn wrong_count(kernel: &Kernel, given: usize) -> Diagnostic {
@@ -116,7 +117,7 @@ pub(super) fn wrong_derived(
     .with_help(expected_shapes(kernel))
 }
 
-/// `length` is negative, or `None` if it overflowed.
+/// `length` is negative or too large, or `None` if it overflowed.
 #[cold]
 pub(super) fn impossible_extent(
     kernel: &Kernel,
@@ -125,7 +126,8 @@ pub(super) fn impossible_extent(
     inputs: &str,
 ) -> Diagnostic {
     let (problem, help) = match length {
-        Some(length) => (format!("is {length}"), "an extent cannot be negative"),
+        Some(length @ ..0) => (format!("is {length}"), "an extent cannot be negative"),
+        Some(length) => (format!("is {length}"), OVERFLOW_HELP),
         None => ("overflows".to_owned(), OVERFLOW_HELP),
     };
     let name = extent_name(kernel, extent);

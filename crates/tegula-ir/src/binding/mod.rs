@@ -16,6 +16,7 @@ pub use infer::Known;
 pub use naming::{dimension_names, parameter_name};
 use uniform::{Program, Slot};
 
+use crate::index::MAX_SIZE;
 use crate::{
     Argument, AxisOrigin, Diagnostic, ExtentId, Kernel, OpKind, Param, Scalar, ScalarId, TensorArgument,
     TensorId, TensorRole, Value,
@@ -201,7 +202,7 @@ impl Binder {
         }
         for &(value, slot) in &self.inner_extents {
             let extent = slots[slot].map(as_i64);
-            if extent.is_none_or(i64::is_negative) {
+            if extent.is_none_or(|extent| !(0..=MAX_SIZE).contains(&extent)) {
                 return Err(errors::impossible_extent(kernel, value, extent, &inputs(slot)));
             }
         }
@@ -269,7 +270,7 @@ fn check_tensor(
 #[inline]
 fn bind_extents(dimensions: &[Dimension], shape: &[usize], extents: &mut [i64]) -> Result<(), usize> {
     for (dimension, (rule, &length)) in dimensions.iter().zip(shape).enumerate() {
-        let length = i64::try_from(length).map_err(|_| dimension)?;
+        let length = i64::try_from(length).ok().filter(|&length| length <= MAX_SIZE).ok_or(dimension)?;
         match *rule {
             Dimension::Binds(extent) => extents[extent.index()] = length,
             Dimension::Repeats(extent) if extents[extent.index()] != length => return Err(dimension),

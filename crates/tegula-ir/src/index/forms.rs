@@ -5,10 +5,6 @@ use cranelift_entity::SecondaryMap;
 use super::{Atom, Polynomial};
 use crate::{Axis, BinaryOp, DType, Elementwise, Kernel, OpKind, UnaryOp, Value};
 
-/// Larger polynomials become atoms, which keeps the analysis linear in the kernel's size.
-const MAX_TERMS: usize = 24;
-const MAX_DEGREE: usize = 6;
-
 #[derive(Clone, Debug)]
 pub struct Forms {
     forms: SecondaryMap<Value, Option<Polynomial>>,
@@ -21,10 +17,7 @@ impl Forms {
             if let [result] = op.results[..]
                 && kernel.dtype(result) == DType::I64
             {
-                forms.forms[result] = forms.derive(&op.kind).filter(|form| {
-                    form.terms().len() <= MAX_TERMS
-                        && form.terms().all(|(monomial, _)| monomial.len() <= MAX_DEGREE)
-                });
+                forms.forms[result] = forms.derive(&op.kind).filter(Polynomial::is_small);
             }
         });
         forms

@@ -2,6 +2,10 @@
 
 mod forms;
 mod polynomial;
+mod ranges;
+mod sizes;
 
 pub use forms::Forms;
 pub use polynomial::{Atom, Monomial, Polynomial};
+pub use ranges::Ranges;
+pub use sizes::{MAX_SIZE, Sizes};

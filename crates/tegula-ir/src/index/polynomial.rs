@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 
 use crate::{Axis, ExtentId, Value};
 
+const MAX_TERMS: usize = 24;
+const MAX_DEGREE: usize = 6;
+
 /// A quantity that the analysis does not look inside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Atom {
@@ -49,6 +52,11 @@ impl Polynomial {
         self.atoms().next().is_none().then(|| self.terms.values().sum())
     }
 
+    /// The atom that this polynomial is, if it is just one.
+    pub fn as_atom(&self) -> Option<Atom> {
+        self.atoms().next().filter(|&atom| *self == Self::atom(atom))
+    }
+
     #[must_use]
     pub fn plus(&self, other: &Self) -> Self {
         self.terms()
@@ -64,12 +72,16 @@ impl Polynomial {
 
     #[must_use]
     pub fn times(&self, other: &Self) -> Self {
+        self.products(other).map(|(monomial, coefficient)| (monomial, coefficient as i64)).collect()
+    }
+
+    fn products<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (Monomial, i128)> + 'a {
         let product = |(left, x): (&Monomial, i64), (right, y): (&Monomial, i64)| {
             let mut monomial: Monomial = left.iter().chain(right).copied().collect();
             monomial.sort_unstable();
-            (monomial, x.wrapping_mul(y))
+            (monomial, i128::from(x) * i128::from(y))
         };
-        self.terms().flat_map(|left| other.terms().map(move |right| product(left, right))).collect()
+        self.terms().flat_map(move |left| other.terms().map(move |right| product(left, right)))
     }
 
     /// `(slope, rest)` such that this is `slope · atom + rest` and neither holds `atom`, if it is linear in it.
@@ -84,6 +96,57 @@ impl Polynomial {
             }
         }
         Some((slope.into_iter().collect(), rest.into_iter().collect()))
+    }
+}
+
+/// Arithmetic over the integers. Each operation gives `None` if a coefficient overflows or the result is large.
+impl Polynomial {
+    pub(crate) fn checked_plus(&self, other: &Self) -> Option<Self> {
+        Self::checked_sum(self.scaled_terms(1).chain(other.scaled_terms(1)))
+    }
+
+    pub(crate) fn checked_minus(&self, other: &Self) -> Option<Self> {
+        Self::checked_sum(self.scaled_terms(1).chain(other.scaled_terms(-1)))
+    }
+
+    pub(crate) fn checked_negated(&self) -> Option<Self> {
+        Self::checked_sum(self.scaled_terms(-1))
+    }
+
+    pub(crate) fn checked_offset(&self, offset: i64) -> Option<Self> {
+        self.checked_plus(&Self::constant(offset))
+    }
+
+    pub(crate) fn checked_times(&self, other: &Self) -> Option<Self> {
+        Self::checked_sum(self.products(other))
+    }
+
+    /// This polynomial with `replacement(atom)` for each atom.
+    pub(crate) fn checked_substitute(&self, replacement: impl Fn(Atom) -> Self) -> Option<Self> {
+        self.terms().try_fold(Self::default(), |sum, (monomial, coefficient)| {
+            let mut factors = monomial.iter().map(|&atom| replacement(atom));
+            let term = factors.try_fold(Self::constant(coefficient), |term, next| term.checked_times(&next));
+            sum.checked_plus(&term?)
+        })
+    }
+
+    fn scaled_terms(&self, factor: i128) -> impl Iterator<Item = (Monomial, i128)> + '_ {
+        self.terms().map(move |(monomial, coefficient)| (monomial.clone(), factor * i128::from(coefficient)))
+    }
+
+    fn checked_sum(summands: impl Iterator<Item = (Monomial, i128)>) -> Option<Self> {
+        let mut terms = BTreeMap::new();
+        for (monomial, coefficient) in summands {
+            let sum: &mut i64 = terms.entry(monomial).or_default();
+            *sum = i64::try_from(i128::from(*sum) + coefficient).ok()?;
+        }
+        terms.retain(|_, coefficient| *coefficient != 0);
+        Some(Self { terms }).filter(Self::is_small)
+    }
+
+    /// Analyses give up on larger polynomials, which keeps them linear in the kernel's size.
+    pub(super) fn is_small(&self) -> bool {
+        self.terms.len() <= MAX_TERMS && self.terms.keys().all(|monomial| monomial.len() <= MAX_DEGREE)
     }
 }
 
