@@ -9,6 +9,7 @@ mod builder;
 mod diagnostic;
 mod dtype;
 pub mod index;
+mod interpret;
 mod kernel;
 mod op;
 mod print;
@@ -20,6 +21,7 @@ pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
 pub use builder::{Builder, Cut, Division, Span, Subscript};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Location};
 pub use dtype::DType;
+pub use interpret::{InterpretOptions, interpret};
 pub use kernel::{
     ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,
     Value, ValueDef,
