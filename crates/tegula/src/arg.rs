@@ -1,0 +1,69 @@
+//! Arguments whose types are checked at run time.
+
+use tegula_ir::{Argument, TensorArgument};
+
+use crate::view::Parts;
+use crate::{AsView, AsViewMut, DType, Device, Element};
+
+/// One argument of [`Kernel::launch`](crate::Kernel::launch): a borrowed tensor or view, or a scalar.
+#[derive(Debug)]
+pub struct Arg<'a> {
+    pub(crate) argument: Argument<'a>,
+    /// Scalars and host slices have none.
+    pub(crate) device: Option<&'a Device>,
+    pub(crate) writable: bool,
+}
+
+// SAFETY: an `Arg` acts as a shared or exclusive reference to elements, which are all `Send` and `Sync`.
+unsafe impl Send for Arg<'_> {}
+// SAFETY: as above. Only a launch writes the elements, and it borrows the `Arg` mutably.
+unsafe impl Sync for Arg<'_> {}
+
+impl<'a> Arg<'a> {
+    /// A tensor or view that the kernel reads.
+    #[inline]
+    pub fn input<T: Element>(tensor: &'a (dyn AsView<T> + '_)) -> Self {
+        Self::tensor(tensor.parts(), T::DTYPE, false)
+    }
+
+    /// A tensor or view that the kernel may write.
+    #[inline]
+    pub fn output<T: Element>(tensor: &'a mut (dyn AsViewMut<T> + '_)) -> Self {
+        Self::tensor((*tensor).parts(), T::DTYPE, true)
+    }
+
+    /// A scalar, which must have exactly its parameter's type.
+    #[inline]
+    pub fn scalar(value: impl Element) -> Self {
+        Self { argument: Argument::Scalar(value.to_scalar()), device: None, writable: false }
+    }
+
+    /// Foreign memory whose element type is known only at run time.
+    ///
+    /// `address` is that of the element at index zero, and strides count elements. The launch checks the
+    /// alignment, that only a `writable` argument is an output, and that no output overlaps another argument.
+    ///
+    /// # Safety
+    ///
+    /// Every element must be in one allocation that `device` can read, and write if `writable`. It must be
+    /// initialised, unless the kernel writes it before any read. For `'a`, the memory must stay allocated, and
+    /// while a launch runs nothing else may write it, or read it if it is an output. A `bool` may be any byte.
+    #[inline]
+    pub unsafe fn from_raw_parts(
+        device: &'a Device,
+        address: *mut u8,
+        dtype: DType,
+        shape: &'a [usize],
+        strides: &'a [isize],
+        writable: bool,
+    ) -> Self {
+        let argument = Argument::Tensor(TensorArgument { address, dtype, shape, strides });
+        Self { argument, device: Some(device), writable }
+    }
+
+    #[inline]
+    fn tensor(Parts { device, address, layout }: Parts<'a>, dtype: DType, writable: bool) -> Self {
+        let tensor = TensorArgument { address, dtype, shape: layout.shape(), strides: layout.strides() };
+        Self { argument: Argument::Tensor(tensor), device, writable }
+    }
+}

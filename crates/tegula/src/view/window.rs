@@ -1,0 +1,61 @@
+//! What both kinds of view are made of.
+
+use super::layout::Part;
+use super::{Layout, Parts};
+use crate::{Device, Error, Result};
+
+/// Where some elements are, without the right to touch them.
+#[derive(Clone, Copy)]
+pub(super) struct Window<'a> {
+    /// A host slice has none.
+    pub(super) device: Option<&'a Device>,
+    /// The element at index zero. It may dangle if there are no elements.
+    pub(super) address: *mut u8,
+    pub(super) layout: Layout,
+}
+
+// SAFETY: a window only describes memory. The view that holds it acts as a reference to the elements.
+unsafe impl Send for Window<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Window<'_> {}
+
+impl<'a> Window<'a> {
+    pub(super) fn of(parts: Parts<'a>) -> Self {
+        Self { device: parts.device, address: parts.address, layout: *parts.layout }
+    }
+
+    /// Checks that every element is within `slice`.
+    pub(super) fn in_slice<T>(slice: *mut [T], offset: usize, layout: Layout) -> Result<Self> {
+        if let Some(reach) = layout.reach() {
+            let [first, last] = [reach.start(), reach.end()].map(|&end| offset as i128 + end as i128);
+            if first < 0 || last >= slice.len() as i128 {
+                let (shape, strides, length) = (layout.shape(), layout.strides(), slice.len());
+                return Err(Error::argument(format!(
+                    "the shape {shape:?} with strides {strides:?} from offset {offset} covers the elements \
+                     {first}..={last}, but the slice has {length}"
+                )));
+            }
+        }
+        Ok(Self { device: None, address: slice.cast::<T>().wrapping_add(offset).cast(), layout })
+    }
+
+    pub(super) fn on_device<T>(device: &'a Device, address: *mut T, layout: Layout) -> Result<Self> {
+        if layout.len() > 0 && !address.is_aligned() {
+            let alignment = align_of::<T>();
+            return Err(Error::argument(format!(
+                "the address {address:p} is not aligned to {alignment} bytes"
+            )));
+        }
+        Ok(Self { device: Some(device), address: address.cast(), layout })
+    }
+
+    #[inline]
+    pub(super) fn parts(&self) -> Parts<'_> {
+        Parts { device: self.device, address: self.address, layout: &self.layout }
+    }
+
+    /// The window on a part of this one's layout, whose elements are `T`s.
+    pub(super) fn narrowed<T>(self, (layout, offset): Part) -> Self {
+        Self { address: self.address.cast::<T>().wrapping_offset(offset).cast(), layout, ..self }
+    }
+}
