@@ -1,7 +1,7 @@
 //! The meaning of each elementwise operation.
 
 use super::convert::{cast, saturating_cast};
-use super::{Arithmetic, BinaryOp, CompareOp, Elementwise, MathFn, Scalar, UnaryOp};
+use super::{Arithmetic, BinaryOp, CompareOp, Elementwise, Scalar, UnaryOp, expand_math};
 use crate::DType;
 
 /// The result of `op`.
@@ -17,38 +17,13 @@ pub fn evaluate(op: Elementwise, operands: &[Scalar]) -> Scalar {
         Elementwise::Cast(to) => cast(first, to),
         Elementwise::SaturatingCast(to) => saturating_cast(first, to),
         Elementwise::Bitcast(to) => Scalar::from_bits(to, first.bits()),
-        Elementwise::Math(function) => std_math(function, operands),
+        Elementwise::Math(function) => expand_math(&mut Evaluator, function, operands),
         _ => match first.dtype() {
             DType::F32 => on_f32(op, operands),
             DType::F64 => on_f64(op, operands),
             _ => on_integers(op, operands),
         },
     }
-}
-
-fn std_math(function: MathFn, operands: &[Scalar]) -> Scalar {
-    let x = super::convert::widen(operands[0]);
-    let result = match function {
-        MathFn::Rsqrt => x.sqrt().recip(),
-        MathFn::Exp => x.exp(),
-        MathFn::Exp2 | MathFn::Exp2Approx => x.exp2(),
-        MathFn::ExpM1 => x.exp_m1(),
-        MathFn::Ln => x.ln(),
-        MathFn::Log2 => x.log2(),
-        MathFn::Ln1p => x.ln_1p(),
-        MathFn::Tanh | MathFn::TanhApprox => x.tanh(),
-        MathFn::Sigmoid => (1.0 + (-x).exp()).recip(),
-        MathFn::Erf => {
-            let x = x.clamp(-6.0, 6.0);
-            let series = (1..200).rev().fold(1.0, |sum, k| 1.0 + sum * 2.0 * x * x / f64::from(2 * k + 1));
-            std::f64::consts::FRAC_2_SQRT_PI * x * (-x * x).exp() * series
-        }
-        MathFn::Sin => x.sin(),
-        MathFn::Cos => x.cos(),
-        MathFn::Pow => x.powf(super::convert::widen(operands[1])),
-        MathFn::Rem => x % super::convert::widen(operands[1]),
-    };
-    cast(result.into(), operands[0].dtype())
 }
 
 /// Carries out operations at once, on single elements.

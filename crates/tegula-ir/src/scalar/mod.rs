@@ -2,12 +2,17 @@
 
 mod convert;
 mod evaluate;
+mod expand_cast;
 mod format;
+mod math;
 mod ops;
 mod reduce;
+mod term;
 mod value;
 
 pub use evaluate::{Evaluator, evaluate};
+pub use expand_cast::expand_cast;
+pub use math::expand_math;
 pub use ops::{BinaryOp, CompareOp, Elementwise, MathFn, UnaryOp};
 pub use value::Scalar;
 

@@ -1,0 +1,79 @@
+//! The maths functions, as straight-line code without tables.
+//!
+//! Each is written once for `f32` and `f64`, in operations that IEEE 754 defines exactly, so every device gets
+//! the same bits. Errors are in ULPs of the exact result. They hold for every input, subnormal ones included,
+//! unless a function says otherwise.
+
+mod coefficients;
+mod exponential;
+mod logarithm;
+mod pair;
+mod parts;
+mod power;
+mod remainder;
+mod saturating;
+mod trigonometric;
+
+use std::cell::RefCell;
+
+use super::term::Term;
+use super::{Arithmetic, MathFn};
+use crate::DType;
+
+/// Applies `function` to `f32` or `f64` operands, through operations that are not `Math`.
+///
+/// The only casts are between `f32` and `f64`, and only `Sin` and `Cos` have them.
+pub fn expand_math<A: Arithmetic>(arithmetic: &mut A, function: MathFn, operands: &[A::Value]) -> A::Value {
+    let arithmetic = RefCell::new(arithmetic);
+    let operand = |place: usize| Term::new(&arithmetic, operands[place]);
+    let x = operand(0);
+    let result = match function {
+        MathFn::Rsqrt => power::rsqrt(x),
+        MathFn::Exp => exponential::exp(x),
+        MathFn::Exp2 => exponential::exp2(x),
+        MathFn::Exp2Approx => exponential::exp2_approx(x),
+        MathFn::ExpM1 => exponential::exp_m1(x),
+        MathFn::Ln => logarithm::ln(x),
+        MathFn::Log2 => logarithm::log2(x),
+        MathFn::Ln1p => logarithm::ln_1p(x),
+        MathFn::Tanh => saturating::tanh(x),
+        MathFn::TanhApprox => saturating::tanh_approx(x),
+        MathFn::Sigmoid => saturating::sigmoid(x),
+        MathFn::Erf => saturating::erf(x),
+        MathFn::Sin => trigonometric::sin(x),
+        MathFn::Cos => trigonometric::cos(x),
+        MathFn::Pow => power::pow(x, operand(1)),
+        MathFn::Rem => remainder::rem(x, operand(1)),
+    };
+    result.value()
+}
+
+/// A polynomial for each precision.
+struct Series {
+    single: &'static [f64],
+    double: &'static [f64],
+}
+
+impl Series {
+    #[inline]
+    fn at<'a, A: Arithmetic>(&self, x: Term<'a, A>) -> Term<'a, A> {
+        polynomial(x, by_precision(x, self.single, self.double))
+    }
+}
+
+/// Horner's rule: one fused multiply-add for each coefficient but the last.
+#[inline]
+fn polynomial<'a, A: Arithmetic>(x: Term<'a, A>, coefficients: &[f64]) -> Term<'a, A> {
+    let (lower, leading) = coefficients.split_at(coefficients.len() - 1);
+    lower.iter().rfold(x.literal(leading[0]), |sum, &coefficient| sum.mul_add(x, coefficient))
+}
+
+#[inline]
+fn by_precision<A: Arithmetic, T>(x: Term<A>, single: T, double: T) -> T {
+    if x.dtype() == DType::F32 { single } else { double }
+}
+
+/// `2^exponent`, which must be a normal `f64`.
+const fn two_to(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
