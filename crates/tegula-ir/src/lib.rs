@@ -19,7 +19,7 @@ mod verify;
 pub use argument::{Argument, TensorArgument};
 pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
 pub use builder::{Builder, Cut, Division, Span, Subscript};
-pub use diagnostic::{Diagnostic, DiagnosticKind, Location};
+pub use diagnostic::{Diagnostic, DiagnosticKind, Location, register_source};
 pub use dtype::DType;
 pub use interpret::{InterpretOptions, interpret};
 pub use kernel::{

@@ -1,7 +1,11 @@
 //! Mistakes in a kernel or in its arguments, described in the user's terms.
 
-use std::fmt;
+mod render;
+mod sources;
+
 use std::sync::Arc;
+
+pub use sources::register_source;
 
 /// A place in the user's source, in any front end's language. Lines and columns count from 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,19 +60,6 @@ impl Diagnostic {
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
-    }
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        if let Some(Location { file, line, column }) = &self.location {
-            write!(f, " ({file}:{line}:{column})")?;
-        }
-        match &self.help {
-            Some(help) => write!(f, "; {help}"),
-            None => Ok(()),
-        }
     }
 }
 
