@@ -7,6 +7,7 @@ mod element;
 mod error;
 mod explanation;
 mod kernel;
+mod lang;
 mod memory;
 mod parameter;
 mod tensor;
@@ -19,13 +20,30 @@ pub use error::{Error, ErrorKind, Result};
 pub use explanation::Explanation;
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
+pub use lang::{
+    Axes, Axis, Bitwise, Block, Carry, Count, Direction, Each, Float, In, Index, Integer, Number, OneAxis,
+    Operand, Out, Position, Reversed, Span, Tile, Tiled, axis, branch, dot, full, kernel, mma, parallel,
+    require, scratch, serial, when, zeros,
+};
 pub use parameter::{Known, Parameter, Role};
 pub use tegula_ir::DType;
 pub use tensor::Tensor;
 pub use view::{AsView, AsViewMut, View, ViewMut};
 
+/// What writing and launching a kernel needs, for `use tegula::prelude::*`.
+///
+/// The crate root has the same names, for a module in which one of them means something else.
+pub mod prelude {
+    pub use crate::{
+        Axes, Axis, Block, Device, Element, Float, In, Integer, Number, Operand, Out, Tensor, Tile, View,
+        ViewMut, axis, bf16, branch, dot, f16, full, kernel, mma, parallel, require, scratch, serial, when,
+        zeros,
+    };
+}
+
 /// For Tegula's own crates and generated code. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
+    pub use crate::lang::generated;
 }
