@@ -1,1 +1,16 @@
 //! A library of tensor kernels written in Tegula.
+//!
+//! Each kernel takes its inputs, then its outputs, then its scalars. Tensors may have any strides. `f16` and
+//! `bf16` are computed in `f32`.
+
+mod activation;
+mod attention;
+mod pointwise;
+mod products;
+mod rows;
+
+pub use activation::*;
+pub use attention::*;
+pub use pointwise::*;
+pub use products::*;
+pub use rows::*;
