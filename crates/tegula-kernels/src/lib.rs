@@ -5,6 +5,7 @@
 
 mod activation;
 mod attention;
+pub mod catalogue;
 mod pointwise;
 mod products;
 mod rows;
