@@ -28,7 +28,7 @@ pub(super) fn sigmoid<A: Arithmetic>(x: Term<A>) -> Term<A> {
     one / SIGMOID.at(rest).mul_add(rest, 1.0).mul_add(exponent.power(), one)
 }
 
-/// The hyperbolic tangent, within 4 ULP, as `−m / (m + 2)` with `m = e^−2|x| − 1`. In `f32` it takes 18
+/// The hyperbolic tangent, within 4 ULP, as `−m / (m + 2)` with `m = e^−2|x| − 1`. In `f32` it takes 19
 /// operations.
 pub(super) fn tanh<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let size = x.abs().minimum(20.0);

@@ -1,0 +1,3 @@
+//! Tests of what other crates of Tegula rely on.
+
+mod expansions;
