@@ -3,8 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::{
-    Attribute, Error, FnArg, GenericArgument, Ident, ItemFn, Meta, Pat, PatIdent, PathArguments, Result,
-    ReturnType, Safety, Signature, Token, Type, TypeReference,
+    AttrStyle, Attribute, Error, FnArg, GenericArgument, Ident, ItemFn, Meta, Pat, PatIdent, PathArguments,
+    Result, ReturnType, Safety, Signature, Token, Type, TypeReference,
 };
 
 use crate::shape::{Extent, parse_shape};
@@ -40,7 +40,9 @@ impl KernelFn {
         if !options.is_empty() {
             return Err(Error::new_spanned(options, "`#[kernel]` takes no options"));
         }
-        let function: ItemFn = syn::parse2(item)?;
+        let mut function: ItemFn = syn::parse2(item)?;
+        // `#![allow(..)]` at the top of the body means what it would above the function.
+        function.attrs.iter_mut().for_each(|attribute| attribute.style = AttrStyle::Outer);
         check_is_plain(&function.sig)?;
         let parameters = function.sig.inputs.iter().map(Parameter::parse).collect::<Result<_>>()?;
         let kernel = Self { function, parameters };
@@ -172,4 +174,50 @@ fn option_of(written: &Type) -> Option<&Type> {
     let segment = path.path.segments.last().filter(|segment| segment.ident == "Option")?;
     let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
     if let GenericArgument::Type(inner) = arguments.args.first()? { Some(ungroup(inner)) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use super::*;
+
+    #[track_caller]
+    fn assert_refused(item: TokenStream, expected: &str) {
+        let message = KernelFn::parse(TokenStream::new(), item).err().expect("a mistake").to_string();
+        assert!(message.starts_with(expected), "{message}");
+    }
+
+    #[test]
+    fn a_kernel_is_a_plain_function() {
+        assert_refused(quote! { const fn f() {} }, "a kernel cannot be `const`");
+        assert_refused(quote! { async fn f() {} }, "a kernel cannot be `async`");
+        assert_refused(quote! { unsafe fn f() {} }, "a kernel cannot be `unsafe`");
+        assert_refused(quote! { extern "C" fn f() {} }, "a kernel cannot be `extern`");
+        assert_refused(quote! { fn f<'a>() {} }, "a kernel takes no lifetime parameters");
+        assert_refused(quote! { fn f() -> f32 {} }, "a kernel returns nothing");
+        assert_refused(quote! { fn f(&self) {} }, "a kernel is a free function");
+        let error = KernelFn::parse(quote! { fast }, quote! { fn f() {} }).err().expect("a mistake");
+        assert_eq!(error.to_string(), "`#[kernel]` takes no options");
+    }
+
+    #[test]
+    fn a_parameter_has_one_of_the_known_forms() {
+        assert_refused(quote! { fn f(x: &[f32]) {} }, "expected a tensor with its shape");
+        assert_refused(quote! { fn f(x: [f32; n]) {} }, "expected a tensor with its shape");
+        assert_refused(quote! { fn f(x: Option<f32>) {} }, "expected a tensor with its shape");
+        assert_refused(quote! { fn f((a, b): (f32, f32)) {} }, "a kernel's parameter needs a plain name");
+        assert_refused(quote! { fn f(#[constant(1)] a: i64) {} }, "`#[constant]` takes no options");
+        assert_refused(quote! { fn f(#[cfg(unix)] a: i64) {} }, "put `#[cfg]` on the whole kernel");
+    }
+
+    #[test]
+    fn a_shape_is_arithmetic_on_bound_names() {
+        assert_refused(quote! { fn f(x: &[f32; n], n: i64) {} }, "`n` names both an axis and a parameter");
+        assert_refused(quote! { fn f(x: &[f32; (2, x)]) {} }, "`x` names both an axis and a parameter");
+        assert_refused(quote! { fn f(x: &[f32; 2 * n]) {} }, "no argument gives the extent of `n`");
+        assert_refused(quote! { fn f(x: &[f32; (n, n % 2)]) {} }, "an extent may use only");
+        assert_refused(quote! { fn f(x: &[f32; (n, n.len())]) {} }, "an extent is an axis name");
+        assert_refused(quote! { fn f(x: &[f32; -1]) {} }, "an extent is an axis name");
+    }
 }

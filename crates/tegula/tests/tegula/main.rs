@@ -1,4 +1,5 @@
 //! Tests of the public API.
 
 mod common;
+mod language;
 mod tensors;
