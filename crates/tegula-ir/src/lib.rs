@@ -13,6 +13,7 @@ mod interpret;
 mod kernel;
 mod op;
 mod print;
+mod race;
 pub mod scalar;
 mod verify;
 
@@ -27,5 +28,6 @@ pub use kernel::{
     Value, ValueDef,
 };
 pub use op::{Access, Op, OpKind, ReduceOp, Region, Split};
+pub use race::prove_race_free;
 pub use scalar::{BinaryOp, CompareOp, Elementwise, MathFn, Scalar, UnaryOp};
 pub use verify::verify;

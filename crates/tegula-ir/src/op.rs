@@ -164,6 +164,15 @@ impl OpKind {
         }
     }
 
+    /// Whether the result is launch-uniform, given which operands are.
+    pub fn is_uniform_given(&self, is_uniform: impl Fn(Value) -> bool) -> bool {
+        match self {
+            Self::Constant(_) | Self::Extent(_) | Self::Argument(_) => true,
+            Self::Map(_, operands) => operands.iter().all(|&operand| is_uniform(operand)),
+            _ => false,
+        }
+    }
+
     pub fn regions(&self) -> SmallVec<[&Region; 2]> {
         match self {
             Self::Parallel { body, .. } | Self::Serial { body, .. } => [body].into_iter().collect(),

@@ -120,6 +120,7 @@ impl Builder {
             return Err(mistake);
         }
         crate::verify(&self.kernel)?;
+        crate::prove_race_free(&mut self.kernel)?;
         Ok(self.kernel)
     }
 

@@ -7,5 +7,6 @@ mod sizes;
 
 pub use forms::Forms;
 pub use polynomial::{Atom, Monomial, Polynomial};
+pub(crate) use ranges::Envelope;
 pub use ranges::Ranges;
 pub use sizes::{MAX_SIZE, Sizes};

@@ -52,6 +52,14 @@ impl Polynomial {
         self.atoms().next().is_none().then(|| self.terms.values().sum())
     }
 
+    pub fn is_zero(&self) -> bool {
+        self.terms.is_empty()
+    }
+
+    pub fn constant_term(&self) -> i64 {
+        self.terms.get(&Monomial::new()).copied().unwrap_or(0)
+    }
+
     /// The atom that this polynomial is, if it is just one.
     pub fn as_atom(&self) -> Option<Atom> {
         self.atoms().next().filter(|&atom| *self == Self::atom(atom))

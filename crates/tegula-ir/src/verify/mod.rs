@@ -120,11 +120,7 @@ impl Verifier<'_> {
             self.check_region(region, op.kind.splits())?;
         }
 
-        let is_uniform = match op.kind {
-            OpKind::Constant(_) | OpKind::Extent(_) | OpKind::Argument(_) => true,
-            OpKind::Map(..) => operands.iter().all(|&operand| self.uniform.contains(operand)),
-            _ => false,
-        };
+        let is_uniform = op.kind.is_uniform_given(|operand| self.uniform.contains(operand));
         for &result in &op.results {
             self.define(result, Source::Result(id))?;
             if is_uniform && self.depth == 0 {

@@ -62,6 +62,11 @@ impl Interval {
         Self { low: self.low.min(other.low), high: self.high.max(other.high) }
     }
 
+    /// Whether no member of this is greater than any member of `other`.
+    pub(super) fn is_below(self, other: Self) -> bool {
+        self.high < INFINITY && -INFINITY < other.low && self.high <= other.low
+    }
+
     pub(super) fn fits_i64(self) -> bool {
         Self::I64.low <= self.low && self.high <= Self::I64.high
     }

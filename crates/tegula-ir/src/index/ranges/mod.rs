@@ -8,6 +8,7 @@
 //! h ≤ H − 1  gives  0 ≥ 0                (h has slope −G, and G ≥ 0)
 //! ```
 
+mod envelope;
 mod facts;
 mod interval;
 mod prover;
@@ -16,6 +17,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
 
+pub(crate) use self::envelope::Envelope;
 use self::interval::Interval;
 use super::{Atom, Forms, Monomial, Polynomial};
 use crate::{Kernel, Value};
@@ -143,5 +145,9 @@ fn opaque(value: Value) -> Polynomial {
 impl Bound {
     fn plain(limit: Polynomial) -> Self {
         Self { scale: Polynomial::constant(1), limit }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.scale.as_constant() == Some(1)
     }
 }

@@ -13,14 +13,23 @@ impl Ranges {
     }
 
     /// Whether `claim >= 0` wherever its atoms and the `existing` ones exist.
-    pub(crate) fn proves_where(&self, claim: &Polynomial, existing: impl IntoIterator<Item = Atom>) -> bool {
+    pub(super) fn proves_where(&self, claim: &Polynomial, existing: impl IntoIterator<Item = Atom>) -> bool {
         let positives = self.positives(claim.atoms().chain(existing));
         Prover { ranges: self, positives, fuel: FUEL }.prove(claim)
     }
 
     /// Whether `low <= high` wherever their atoms exist.
     pub(crate) fn is_ordered(&self, low: &Polynomial, high: &Polynomial) -> bool {
-        high.checked_minus(low).is_some_and(|gap| self.proves_where(&gap, low.atoms().chain(high.atoms())))
+        self.is_ordered_where(low, high, &[])
+    }
+
+    /// Whether `low <= high` wherever their atoms and the `existing` ones exist.
+    pub(crate) fn is_ordered_where(&self, low: &Polynomial, high: &Polynomial, existing: &[Atom]) -> bool {
+        let existing = low.atoms().chain(high.atoms()).chain(existing.iter().copied());
+        match high.checked_minus(low) {
+            Some(gap) => self.proves_where(&gap, existing),
+            None => self.interval(low, &[]).is_below(self.interval(high, &[])),
+        }
     }
 
     /// Whether `form`, taken over the integers, is a value of `i64`.
