@@ -146,7 +146,9 @@ def logarithms() -> None:
         print(f"\npub(super) const {name}_PARTS: [f64; 2] = {literals(split(value))};")
 
 
-def emit_odd_ratio(name: str, function: Function, slope: float, reach: float, degrees: tuple[int, int]) -> None:
+def emit_odd_ratio(
+    name: str, function: Function, slope: float, reach: float, degrees: tuple[int, int]
+) -> None:
     def curve(z: Real) -> Real:
         return function(mp.sqrt(z)) / mp.sqrt(z)
 

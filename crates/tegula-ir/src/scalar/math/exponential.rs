@@ -43,7 +43,7 @@ pub(super) fn exp2_approx<A: Arithmetic>(x: Term<A>) -> Term<A> {
     polynomial(rest, EXP2_APPROX).mul_add(rest, 1.0) * power
 }
 
-/// `e^x − 1`, within 2 ULP.
+/// `e^x − 1`, within 2 ULP in `f32` and 3 in `f64`.
 pub(super) fn exp_m1<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let clamped = x.clamp(-40.0, by_precision(x, 89.0, 710.0));
     // Half of the power stays finite for the largest finite results.

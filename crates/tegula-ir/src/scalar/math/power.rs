@@ -18,7 +18,7 @@ pub(super) fn pow<'a, A: Arithmetic>(base: Term<'a, A>, exponent: Term<'a, A>) -
     let magnitude = exp2_extended(&log2_extended(base.abs()).times_float(exponent));
 
     let half = exponent * 0.5;
-    let is_odd = (half - half.floor()).eq(0.5);
+    let is_odd = exponent.floor().eq(exponent) & half.floor().ne(half);
     let has_no_real_value = base.lt(0.0) & base.gt(f64::NEG_INFINITY) & exponent.floor().ne(exponent);
     let is_one = exponent.eq(0.0) | base.eq(1.0) | (base.eq(-1.0) & exponent.abs().eq(f64::INFINITY));
     magnitude.unless(is_odd, magnitude.copysign(base)).unless(has_no_real_value, f64::NAN).unless(is_one, 1.0)

@@ -17,7 +17,7 @@ use crate::scalar::term::Term;
 const TANH_APPROX_LIMIT: f64 = 7.028_470_993_041_992;
 const ERF_LIMIT: f64 = 3.861_819_028_854_37;
 
-/// `1 / (1 + e^−x)`, within 4 ULP. In `f32` it takes 14 operations.
+/// `1 / (1 + e^−x)`, within 4 ULP in `f32`, where it takes 14 operations, and 3 in `f64`.
 pub(super) fn sigmoid<A: Arithmetic>(x: Term<A>) -> Term<A> {
     // Both sides of the fraction are scaled down, so `e^−x` stays finite until the result underflows.
     const SCALE: i32 = -64;
@@ -28,7 +28,7 @@ pub(super) fn sigmoid<A: Arithmetic>(x: Term<A>) -> Term<A> {
     one / SIGMOID.at(rest).mul_add(rest, 1.0).mul_add(exponent.power(), one)
 }
 
-/// The hyperbolic tangent, within 4 ULP, as `−m / (m + 2)` with `m = e^−2|x| − 1`. In `f32` it takes 19
+/// The hyperbolic tangent, within 3 ULP, as `−m / (m + 2)` with `m = e^−2|x| − 1`. In `f32` it takes 19
 /// operations.
 pub(super) fn tanh<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let size = x.abs().minimum(20.0);
@@ -40,7 +40,7 @@ pub(super) fn tanh<A: Arithmetic>(x: Term<A>) -> Term<A> {
     (decay / (decay + 2.0)).copysign(x)
 }
 
-/// The hyperbolic tangent in 11 operations, with a relative error under 2⁻¹⁸. In `f64` it is [`tanh`].
+/// The hyperbolic tangent in 11 operations, within 32 ULP. In `f64` it is [`tanh`].
 pub(super) fn tanh_approx<A: Arithmetic>(x: Term<A>) -> Term<A> {
     if x.dtype() == DType::F64 {
         return tanh(x);
@@ -50,7 +50,7 @@ pub(super) fn tanh_approx<A: Arithmetic>(x: Term<A>) -> Term<A> {
     x * polynomial(square, TANH_APPROX_NUMERATOR) / polynomial(square, TANH_APPROX_DENOMINATOR)
 }
 
-/// The error function, within 3 ULP. In `f32` it takes 16 operations.
+/// The error function, within 3 ULP in `f32`, where it takes 16 operations, and 2 in `f64`.
 pub(super) fn erf<A: Arithmetic>(x: Term<A>) -> Term<A> {
     if x.dtype() == DType::F64 {
         return double_erf(x);
