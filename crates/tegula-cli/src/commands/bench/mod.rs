@@ -1,0 +1,104 @@
+//! `tegula bench`
+
+mod cases;
+mod check;
+mod elements;
+mod measure;
+mod table;
+mod work;
+
+use std::time::Duration;
+
+use tegula::Device;
+
+use self::measure::CopyRates;
+use self::table::{Row, Table};
+use self::work::Work;
+use crate::call::typical::Size;
+use crate::error::{Result, error};
+use crate::progress::Progress;
+use crate::terminal::{self, Reader};
+
+const DETAILS: &str = "\
+With no shape, each kernel runs on a small and a large one. Inputs are random, and each result is compared
+with the reference device's before it is timed. A failure stays in the table and makes the exit code 1.
+
+Settings:
+  m=1024         an extent from `tegula list`; those left out are as in the large shape
+  m=k=n=512      several at once
+  m=1,16,256     a row for each value
+  512x4096       every extent, in the order of the signature
+  causal=true    a scalar or constant
+
+Examples:
+  tegula bench
+  tegula bench softmax rms_norm 512x4096 1024x4097 --dtype f32,bf16
+  tegula bench matmul m=1024 k=1024 n=1024 --dtype bf16 --transposed b";
+
+#[derive(clap::Args)]
+#[command(after_help = DETAILS)]
+pub(crate) struct Options {
+    /// Kernels [default: all that suit the settings], and settings
+    #[arg(value_name = "KERNEL|SETTING")]
+    words: Vec<String>,
+
+    /// Element types, such as `bf16` or `f32,f16`; `f32:f16` sets those of the first two tensors [default: f32]
+    #[arg(short, long, value_name = "TYPE", value_delimiter = ',')]
+    dtype: Vec<String>,
+
+    /// Tensors to store with their last two dimensions swapped
+    #[arg(short, long, value_name = "TENSOR", value_delimiter = ',')]
+    transposed: Vec<String>,
+
+    /// Run only this one of the two built-in shapes
+    #[arg(long, value_enum)]
+    size: Option<Size>,
+
+    /// How long to time each row
+    #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = parse_seconds)]
+    seconds: Duration,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds, such as 0.5")
+}
+
+pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
+    let calls = cases::select(options, device)?;
+    let mut table = Table::new(&calls);
+    if terminal::print(format_args!("{device}: {}\n\n{}", device.description(), table.heading()))?
+        == Reader::Gone
+    {
+        return Ok(());
+    }
+
+    let progress = Progress::counted(String::new(), calls.len());
+    let mut copy_rates = CopyRates::new(device, options.seconds);
+    let mut failures = Vec::new();
+    for call in &calls {
+        let title = table::title(call);
+        progress.set_activity(format!("timing {title}"));
+        let work = Work::of(call);
+        let outcome = measure::measure(call, device, options.seconds);
+        let ceiling = match (&outcome, work) {
+            (Ok(_), Work::Bytes(bytes)) => copy_rates.near(bytes),
+            _ => None,
+        };
+        let timing = outcome.map_err(|error| failures.push(error.about(title))).ok();
+        if let Some(line) = table.add(Row { call, work, timing, ceiling })
+            && progress.suspend(|| terminal::print(line))? == Reader::Gone
+        {
+            break;
+        }
+        progress.advance(1);
+    }
+    drop(progress);
+
+    terminal::print(table.finish())?;
+    if failures.is_empty() {
+        return Ok(());
+    }
+    failures.iter().for_each(|failure| terminal::remark(format_args!("error: {failure}")));
+    Err(error!("{} of {} cases failed", failures.len(), calls.len()))
+}

@@ -1,0 +1,7 @@
+//! One module for each subcommand.
+
+pub(crate) mod bench;
+pub(crate) mod devices;
+pub(crate) mod explain;
+pub(crate) mod list;
+pub(crate) mod run;

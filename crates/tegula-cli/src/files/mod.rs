@@ -1,0 +1,18 @@
+//! Tensor files: `.npy`, `.npz` and `.safetensors`.
+
+mod destination;
+mod format;
+mod npy;
+mod npz;
+mod python_literal;
+mod replace;
+mod safetensors;
+mod source;
+mod suffix;
+
+pub(crate) use destination::{Destination, save_all};
+pub(crate) use source::Reader;
+pub(crate) use suffix::{Suffix, parse_dtype};
+
+/// The path that stands for standard input or output.
+const STANDARD_STREAM: &str = "-";

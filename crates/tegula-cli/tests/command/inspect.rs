@@ -1,0 +1,72 @@
+//! `devices`, `list` and `explain`.
+
+use tegula_kernels::catalogue;
+
+use crate::support::Folder;
+
+#[test]
+fn devices_are_listed() {
+    let listing = Folder::new().succeeds("devices");
+    let names = Vec::from_iter(listing.lines().filter_map(|line| line.split(' ').next()));
+    assert!(names.contains(&"cpu") && names.contains(&"reference"), "{listing}");
+}
+
+#[test]
+fn every_kernel_is_listed_with_its_signature() {
+    let folder = Folder::new();
+    let listing = folder.succeeds("list");
+    for entry in catalogue::entries() {
+        assert!(listing.contains(&format!("  {}(", entry.name())) && listing.contains(entry.summary()));
+    }
+    let listing = folder.succeeds("list cast argmax");
+    assert!(listing.contains("cast(x: T[rows, cols], y: out U[rows, cols])"), "{listing}");
+    assert!(listing.contains("argmax(x: T[rows, cols], y: out i64[rows])"), "{listing}");
+    assert!(!listing.contains("matmul"));
+}
+
+#[test]
+fn every_kernel_has_a_typical_call_to_explain() {
+    let folder = Folder::new();
+    for entry in catalogue::entries() {
+        let text = folder.succeeds(&format!("explain {} --device reference", entry.name()));
+        assert!(text.starts_with(entry.name()) && text.contains("== Plan ==") && text.contains("== IR =="));
+    }
+}
+
+#[test]
+fn explain_takes_files_shapes_and_extents_and_writes_nothing() {
+    let folder = Folder::new();
+    let before = folder.snapshot();
+    for (arguments, call) in [
+        ("a=matrix.npy b=3x5 c=out.npy", "a: f32 2x3, b: f32 3x5, c: f32 2x5"),
+        ("a=f16:8x16", "a: f16 8x16, b: f16 16x1024, c: f16 8x1024"),
+        ("m=1 k=2 n=3 --dtype bf16 --transposed b", "a: bf16 1x2, b: bf16 2x3, c: bf16 1x3"),
+    ] {
+        let text = folder.succeeds(&format!("explain matmul {arguments}"));
+        assert!(text.starts_with(&format!("matmul({call})")), "{text}");
+    }
+    assert!(before == folder.snapshot());
+    folder.fails("explain matmul a=2x3 b=4x5", &["`k`"]);
+    folder.fails("explain matmul a=2x3 m=7", &["`m` is given as 7"]);
+}
+
+#[test]
+fn explain_prints_one_section() {
+    let folder = Folder::new();
+    let ir = folder.succeeds("explain matmul --section ir");
+    assert!(ir.contains("mma") && !ir.contains("== "), "{ir}");
+    assert!(folder.succeeds("explain matmul").contains(&ir));
+    folder.fails("explain matmul --section assembly --device reference", &["no assembly"]);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let folder = Folder::new();
+    for line in ["devices", "list", "explain add", "bench", "--help", "run exp x=matrix.npy y=y.npy"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let status =
+            folder.command(line).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        assert!(status.success(), "`{line}` ended with {status}");
+    }
+}
