@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 
-use super::{Binder, Dimension, Expected, Place, as_i64, check_scalar, errors};
+use super::{Binder, Dimension, Expected, Place, as_extent, as_i64, check_scalar, errors};
 use crate::{Diagnostic, ExtentId, Kernel, Scalar};
 
 /// What is known of one argument.
@@ -41,11 +41,17 @@ impl Binder {
             }
         }
         for &(place, slot) in &self.derived {
-            if let (Known::Shape(shape), Some(expected)) = (known[place.parameter], slots[slot].map(as_i64))
-                && usize::try_from(expected) != Ok(shape[place.dimension])
-            {
-                return Err(errors::wrong_derived(kernel, place, shape, Some(expected), &inputs(slot)));
-            }
+            let expected = slots[slot].map(as_i64);
+            let shape = match (known[place.parameter], expected) {
+                (_, None) if self.program.overflowed(slot, &slots) => &[],
+                (Known::Shape(shape), Some(length))
+                    if usize::try_from(length) != Ok(shape[place.dimension]) =>
+                {
+                    shape
+                }
+                _ => continue,
+            };
+            return Err(errors::wrong_derived(kernel, place, shape, expected, &inputs(slot)));
         }
 
         let length = |dimension: &Dimension| {
@@ -94,7 +100,7 @@ fn learn_extents<'a>(
 ) -> Result<(), Diagnostic> {
     for (dimension, (&rule, &length)) in dimensions.iter().zip(shape).enumerate() {
         let place = Place { parameter, dimension };
-        let length = i64::try_from(length).map_err(|_| errors::too_large(kernel, parameter, shape))?;
+        let length = as_extent(length).ok_or_else(|| errors::too_large(kernel, parameter, shape))?;
         if let Dimension::Binds(extent) | Dimension::Repeats(extent) = rule {
             let (earlier, first, first_shape) = *bound[extent.index()].get_or_insert((length, place, shape));
             if earlier != length {

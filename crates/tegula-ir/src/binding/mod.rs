@@ -270,7 +270,7 @@ fn check_tensor(
 #[inline]
 fn bind_extents(dimensions: &[Dimension], shape: &[usize], extents: &mut [i64]) -> Result<(), usize> {
     for (dimension, (rule, &length)) in dimensions.iter().zip(shape).enumerate() {
-        let length = i64::try_from(length).ok().filter(|&length| length <= MAX_SIZE).ok_or(dimension)?;
+        let length = as_extent(length).ok_or(dimension)?;
         match *rule {
             Dimension::Binds(extent) => extents[extent.index()] = length,
             Dimension::Repeats(extent) if extents[extent.index()] != length => return Err(dimension),
@@ -313,6 +313,10 @@ fn shape_of<'a>(argument: &Argument<'a>) -> &'a [usize] {
         Argument::Tensor(tensor) => tensor.shape,
         Argument::Scalar(_) => &[],
     }
+}
+
+fn as_extent(length: usize) -> Option<i64> {
+    i64::try_from(length).ok().filter(|&length| length <= MAX_SIZE)
 }
 
 fn as_i64(value: Scalar) -> i64 {

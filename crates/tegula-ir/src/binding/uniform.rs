@@ -108,28 +108,37 @@ impl Program {
         }
     }
 
+    /// Whether `slot` has no value although all its inputs have.
+    pub(super) fn overflowed(&self, slot: Slot, slots: &[Option<Scalar>]) -> bool {
+        slots[slot].is_none() && self.inputs(slot).into_iter().all(|input| slots[input].is_some())
+    }
+
     /// The extents and scalars that `slot` depends on, as in "`heads` = 6, `scale` = 0.5".
     #[cold]
     pub(super) fn describe_inputs(&self, kernel: &Kernel, slot: Slot, slots: &[Option<Scalar>]) -> String {
+        let describe = |input: Slot| {
+            let name = match self.steps[input] {
+                Step::Extent(extent) => &kernel.extents[extent],
+                Step::Argument(parameter) => parameter_name(kernel, parameter),
+                _ => return None,
+            };
+            Some(format!("`{name}` = {}", number(slots[input]?)))
+        };
+        self.inputs(slot).into_iter().filter_map(describe).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The steps without operands that `slot` depends on, in order.
+    fn inputs(&self, slot: Slot) -> Vec<Slot> {
         let mut needed = vec![false; slot + 1];
         needed[slot] = true;
-        let mut inputs = Vec::new();
         for place in (0..=slot).rev() {
-            let name = match &self.steps[place] {
-                _ if !needed[place] => continue,
-                Step::Extent(extent) => &kernel.extents[*extent],
-                Step::Argument(parameter) => parameter_name(kernel, *parameter),
-                Step::Map(_, operands) => {
-                    operands.iter().for_each(|&operand| needed[operand] = true);
-                    continue;
-                }
-                Step::Constant(_) | Step::Unknown => continue,
-            };
-            let input = slots[place].map(|value| format!("`{name}` = {}", number(value)));
-            inputs.extend(input.filter(|input| !inputs.contains(input)));
+            if let Step::Map(_, operands) = &self.steps[place]
+                && std::mem::take(&mut needed[place])
+            {
+                operands.iter().for_each(|&operand| needed[operand] = true);
+            }
         }
-        inputs.reverse();
-        inputs.join(", ")
+        (0..=slot).filter(|&place| needed[place]).collect()
     }
 }
 
