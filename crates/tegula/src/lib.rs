@@ -47,3 +47,7 @@ pub mod __private {
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
     pub use crate::lang::generated;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/host.md")]
+struct HostManual;

@@ -1,10 +1,14 @@
 //! Tests of the public API.
 
+mod allocations;
 mod common;
 mod hazards;
 mod interpreter;
 mod language;
+mod launches;
 mod math_functions;
 mod numbers;
+mod overlap;
 mod tensors;
 mod vectors;
+mod views;

@@ -1,0 +1,72 @@
+//! The warm path of a launch allocates nothing.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use tegula::Result;
+use tegula::prelude::*;
+use tegula_ir::binding::{Binder, Frame};
+use tegula_ir::{Argument, DType, TensorArgument};
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: this is the system's allocator, and counting allocates nothing.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(address, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// How often this thread allocates in a second run of `work`.
+fn warm_allocations(mut work: impl FnMut() -> Result<()>) -> usize {
+    work().unwrap();
+    let before = ALLOCATIONS.get();
+    work().unwrap();
+    ALLOCATIONS.get() - before
+}
+
+#[kernel]
+fn pair_sums(x: &[f32; (m, 2 * n)], y: &mut [f32; (m, n)], scale: f32) {
+    require(scale.gt(0.0), "a positive scale");
+    parallel((m, n), |(i, j)| y.store((i, j), (x.load((i, 2 * j)) + x.load((i, 2 * j + 1))) * scale));
+}
+
+#[test]
+fn views_allocate_nothing() {
+    let mut tensor = Tensor::<f32>::zeros(&Device::cpu().unwrap(), [4, 6]).unwrap();
+    assert_eq!(warm_allocations(|| tensor.to_vec().map(drop)), 1);
+    let rearrange = || {
+        let (left, _) = tensor.view_mut().reshape([2, 2, 6])?.permute([2, 0, 1])?.flip(0)?.split_at(0, 2)?;
+        left.view().select(1, 1)?.step_by(1, 2)?.broadcast([3, 2, 5]).map(drop)
+    };
+    assert_eq!(warm_allocations(rearrange), 0);
+}
+
+#[test]
+fn checking_arguments_allocates_nothing() {
+    let kernel = pair_sums_kernel();
+    let ir = tegula::__private::kernel_ir(&kernel).unwrap();
+    let (binder, mut frame, mut memory) = (Binder::new(ir), Frame::new(), [0f32; 18]);
+    let start = memory.as_mut_ptr();
+    let columns = |first: usize, shape| {
+        let address = start.wrapping_add(first).cast();
+        Argument::Tensor(TensorArgument { address, dtype: DType::F32, shape, strides: &[6, 1] })
+    };
+    let arguments = [columns(0, &[3, 4]), columns(4, &[3, 2]), Argument::Scalar(1f32.into())];
+    assert_eq!(warm_allocations(|| Ok(binder.bind(ir, &arguments, &mut frame)?)), 0);
+    assert_eq!(frame.extents(), [3, 2]);
+}
