@@ -15,3 +15,7 @@ pub use attention::*;
 pub use pointwise::*;
 pub use products::*;
 pub use rows::*;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct LibraryManual;

@@ -1,0 +1,10 @@
+//! Holds every library kernel, on every device, to a reference written in plain `f64`.
+
+mod attention;
+mod catalogue;
+mod copies;
+mod harness;
+mod placement;
+mod pointwise;
+mod products;
+mod rows;
