@@ -35,10 +35,8 @@ impl Binder {
         self.program.run(extent, scalar, &mut slots);
         let inputs = |slot| self.program.describe_inputs(kernel, slot, &slots);
 
-        for (requirement, &slot) in kernel.requirements.iter().zip(&self.conditions) {
-            if slots[slot] == Some(Scalar::from(false)) {
-                return Err(errors::unmet(kernel, requirement, &inputs(slot)));
-            }
+        if let Some((requirement, slot)) = self.requirement_that_is(Some(false.into()), kernel, &slots) {
+            return Err(errors::unmet(kernel, requirement, &inputs(slot)));
         }
         for &(place, slot) in &self.derived {
             let expected = slots[slot].map(as_i64);

@@ -18,8 +18,8 @@ use uniform::{Program, Slot};
 
 use crate::index::MAX_SIZE;
 use crate::{
-    Argument, AxisOrigin, Diagnostic, ExtentId, Kernel, OpKind, Param, Scalar, ScalarId, TensorArgument,
-    TensorId, TensorRole, Value,
+    Argument, AxisOrigin, Diagnostic, ExtentId, Kernel, OpKind, Param, Requirement, Scalar, ScalarId,
+    TensorArgument, TensorId, TensorRole, Value,
 };
 
 /// What a kernel asks of its arguments, worked out once so that each launch only compares numbers.
@@ -170,7 +170,7 @@ impl Binder {
         errors::too_large(kernel, place.parameter, shape)
     }
 
-    /// Checks the requirements first: they explain a wrong derived extent better than the extent does.
+    /// An unmet requirement explains a wrong extent best, and an extent explains an overflow best.
     fn check_computed(
         &self,
         kernel: &Kernel,
@@ -186,12 +186,8 @@ impl Binder {
         let slots = &frame.slots[..];
         let inputs = |slot| self.program.describe_inputs(kernel, slot, slots);
 
-        for (requirement, &slot) in kernel.requirements.iter().zip(&self.conditions) {
-            match slots[slot] {
-                Some(holds) if holds.bits() != 0 => {}
-                Some(_) => return Err(errors::unmet(kernel, requirement, &inputs(slot))),
-                None => return Err(errors::undecided(kernel, requirement, &inputs(slot))),
-            }
+        if let Some((requirement, slot)) = self.requirement_that_is(Some(false.into()), kernel, slots) {
+            return Err(errors::unmet(kernel, requirement, &inputs(slot)));
         }
         for &(place, slot) in &self.derived {
             let shape = shape_of(&arguments[place.parameter]);
@@ -206,7 +202,23 @@ impl Binder {
                 return Err(errors::impossible_extent(kernel, value, extent, &inputs(slot)));
             }
         }
-        Ok(())
+        match self.requirement_that_is(None, kernel, slots) {
+            Some((requirement, slot)) => Err(errors::undecided(kernel, requirement, &inputs(slot))),
+            None => Ok(()),
+        }
+    }
+
+    fn requirement_that_is<'a>(
+        &self,
+        outcome: Option<Scalar>,
+        kernel: &'a Kernel,
+        slots: &[Option<Scalar>],
+    ) -> Option<(&'a Requirement, Slot)> {
+        kernel
+            .requirements
+            .iter()
+            .zip(self.conditions.iter().copied())
+            .find(|&(_, slot)| slots[slot] == outcome)
     }
 
     fn check_disjoint(
