@@ -1,6 +1,6 @@
 //! `copy`, `transpose` and `cast`, which take every element type and leave no room for error.
 
-use tegula::{DType, Device, Element, Tensor, bf16, f16};
+use tegula::{DType, Device, Element, Tensor, View, ViewMut, bf16, f16};
 
 use crate::harness::{check, exactly};
 use crate::placement::{Layout, Placed, bytes};
@@ -172,6 +172,25 @@ fn every_cast_rounds_once() {
 #[test]
 fn moves_keep_the_bits_of_every_type() {
     for_every_type!(check_moves);
+}
+
+/// Any other byte in a `&mut [bool]` would be undefined behaviour.
+#[test]
+fn a_stored_bool_is_zero_or_one_whatever_was_loaded() {
+    let foreign: Vec<u8> = (0..=255).collect();
+    for device in Device::all() {
+        for kernel in [tegula_kernels::copy::<bool>, tegula_kernels::transpose::<bool>] {
+            let mut stored = [9u8; 256];
+            let (source, target) = (foreign.as_ptr().cast(), stored.as_mut_ptr().cast());
+            // SAFETY: both arrays have 16 × 16 bytes, and only these views use them until the launch ends.
+            let (x, y) = unsafe {
+                let x = View::from_raw_parts(&device, source, [16, 16], [16, 1]);
+                (x, ViewMut::from_raw_parts(&device, target, [16, 16], [16, 1]))
+            };
+            kernel(&x.unwrap(), &mut y.unwrap()).unwrap();
+            assert_eq!(stored, std::array::from_fn(|place| u8::from(place != 0)), "on {device}");
+        }
+    }
 }
 
 #[test]
