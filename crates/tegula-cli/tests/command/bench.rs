@@ -49,7 +49,10 @@ fn extents_types_and_layouts_can_be_chosen() {
 fn calls_too_large_to_check_whole_are_sampled() {
     check("rope transpose 220x240", &["rope f32", "transpose f32"]);
     check("batch_matmul 3x40x50x45 --dtype f16", &["batch_matmul f16"]);
-    check("attention 2x4x50x8x2x40x12 --dtype bf16", &["attention bf16", "attention causal bf16"]);
+    check(
+        "attention 2x4x50x8x2x40x12 --dtype bf16",
+        &["attention bf16 q=2x4x50x8 v=2x2x40x12", "attention causal bf16"],
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::measure::Timing;
 use super::work::Work;
 use crate::array::Order;
 use crate::call::Call;
+use crate::shape;
 
 const LEGEND: &str = "\
 Each timed result matched the reference device. The first call includes compiling, or loading from the cache.
@@ -103,13 +104,15 @@ fn labels(call: &Call) -> [String; 3] {
     let transposed: String = transposed.map(|slot| format!(" {}.T", slot.name)).collect();
 
     let extents = call.extents();
-    // Longer lists of names would make the table too wide.
-    let shape = if extents.len() <= 4 {
-        Vec::from_iter(extents.iter().map(|(name, length)| format!("{name}={length}"))).join(" ")
-    } else {
-        crate::shape::spell(&Vec::from_iter(extents.iter().map(|&(_, length)| length)))
+    let inputs = Vec::from_iter(call.tensors.iter().filter(|slot| !slot.is_output));
+    let sizes = match inputs[..] {
+        // So many names would make the table too wide.
+        [first, .., last] if extents.len() > 4 => {
+            Vec::from([first, last].map(|slot| format!("{}={}", slot.name, shape::spell(&slot.layout.shape))))
+        }
+        _ => extents.iter().map(|(name, length)| format!("{name}={length}")).collect(),
     };
-    [kernel.join(" "), dtypes.join(":") + &transposed, shape]
+    [kernel.join(" "), dtypes.join(":") + &transposed, sizes.join(" ")]
 }
 
 fn time(seconds: f64) -> String {
