@@ -9,6 +9,7 @@ use crate::Element;
 ///
 /// Axes that all three have are batch axes. Products are added up in [`T::Acc`](Number::Acc), in any order.
 #[track_caller]
+#[must_use]
 pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: Tile<T::Acc>) -> Tile<T::Acc> {
     Tile::record(|trace| {
         let (a, b, acc) = (a.value(trace), b.value(trace), acc.value(trace));
@@ -18,6 +19,7 @@ pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: Tile<T::Acc>) -> Tile<T::Acc>
 
 /// The sum of `a * b` over `axes`, which both must have: an [`mma`] that starts from zero.
 #[track_caller]
+#[must_use]
 pub fn dot<T: Number>(a: Tile<T>, b: Tile<T>, axes: impl Axes) -> Tile<T::Acc> {
     Tile::record(|trace| {
         let (a, b, axes) = (a.value(trace), b.value(trace), axes.list(trace));
@@ -29,6 +31,7 @@ macro_rules! reductions {
     ($($(#[$doc:meta])* $name:ident => $op:ident;)*) => {$(
         $(#[$doc])*
         #[track_caller]
+        #[must_use]
         pub fn $name(self, axes: impl Axes) -> Self {
             self.reduce_with(ReduceOp::$op, axes)
         }
@@ -51,24 +54,28 @@ impl<T: Number> Tile<T> {
 
     /// The position on `axis` of the first NaN, or else of the first maximum; −1 if the axis is empty.
     #[track_caller]
+    #[must_use]
     pub fn argmax(self, axis: impl OneAxis) -> Tile<i64> {
         self.reduce_with(ReduceOp::ArgMax, axis)
     }
 
     /// The position on `axis` of the first NaN, or else of the first minimum; −1 if the axis is empty.
     #[track_caller]
+    #[must_use]
     pub fn argmin(self, axis: impl OneAxis) -> Tile<i64> {
         self.reduce_with(ReduceOp::ArgMin, axis)
     }
 
     /// The running sum along an axis, or backwards along `axis.rev()`. Each element counts towards its own sum.
     #[track_caller]
+    #[must_use]
     pub fn cumsum(self, along: impl Direction) -> Self {
         self.scan_with(ReduceOp::Sum, along)
     }
 
     /// The running maximum along an axis, or backwards along `axis.rev()`. NaN wins.
     #[track_caller]
+    #[must_use]
     pub fn cummax(self, along: impl Direction) -> Self {
         self.scan_with(ReduceOp::Max, along)
     }
@@ -77,6 +84,7 @@ impl<T: Number> Tile<T> {
 impl<T: Float> Tile<T> {
     /// The sum over `axes` divided by the number of elements; NaN if there are none.
     #[track_caller]
+    #[must_use]
     pub fn mean(self, axes: impl Axes) -> Self {
         Self::record(|trace| {
             let (value, axes) = (self.value(trace), axes.list(trace));

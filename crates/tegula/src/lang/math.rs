@@ -10,6 +10,7 @@ macro_rules! unary_methods {
     ($($(#[$doc:meta])* $name:ident => $op:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
+        #[must_use]
         pub fn $name(self) -> Self {
             self.unary($op)
         }
@@ -20,6 +21,7 @@ macro_rules! binary_methods {
     ($($(#[$doc:meta])* $name:ident -> $result:ty => $op:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
+        #[must_use]
         pub fn $name(self, other: impl Operand<T>) -> Tile<$result> {
             binary($op, self, other)
         }
@@ -30,6 +32,7 @@ macro_rules! division_methods {
     ($($(#[$doc:meta])* $name:ident => $division:ident;)*) => {$(
         $(#[$doc])*
         #[track_caller]
+        #[must_use]
         pub fn $name(self, divisor: impl Operand<T>) -> Self {
             Self::record(|trace| {
                 let (dividend, divisor) = (self.value(trace), divisor.value(trace));
@@ -62,6 +65,7 @@ impl<T: Number> Tile<T> {
 
     /// `self.maximum(low).minimum(high)`. NaN wins, and `high` wins over a greater `low`.
     #[track_caller]
+    #[must_use]
     pub fn clamp(self, low: impl Operand<T>, high: impl Operand<T>) -> Self {
         Self::record(|trace| {
             let (value, low, high) = (self.value(trace), low.value(trace), high.value(trace));
@@ -71,6 +75,7 @@ impl<T: Number> Tile<T> {
 
     /// `self * factor + addend`, with no rounding of the product.
     #[track_caller]
+    #[must_use]
     pub fn mul_add(self, factor: impl Operand<T>, addend: impl Operand<T>) -> Self {
         Self::record(|trace| {
             let operands = [self.value(trace), factor.value(trace), addend.value(trace)];
@@ -143,6 +148,7 @@ impl<T: Float> Tile<T> {
 
     /// Whether each element is NaN.
     #[track_caller]
+    #[must_use]
     pub fn is_nan(self) -> Tile<bool> {
         Tile::record(|trace| {
             let value = self.value(trace);

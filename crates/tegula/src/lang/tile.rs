@@ -15,7 +15,6 @@ use crate::{Element, bf16, f16};
 /// take one element type and give a tile over the axes of all their operands. Axes match by identity, never by
 /// order or length.
 #[derive(Clone, Copy, Debug)]
-#[must_use = "operations give a new tile and leave their operands as they are"]
 pub struct Tile<T> {
     /// An axis stands for its positions, which are recorded only where they are used.
     handle: Handle<Subscript>,
@@ -24,7 +23,8 @@ pub struct Tile<T> {
 
 /// What can stand for a `Tile<T>`:
 ///
-/// - the tile itself, or a plain `T` of a named type;
+/// - the tile itself;
+/// - an integer, `bool`, `f16` or `bf16` for its own type;
 /// - an `f32` or `f64` for any float, rounded once;
 /// - an [`Axis`] or [`Block`] for `i64`, as its positions.
 ///
@@ -85,6 +85,7 @@ exact_literals!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16);
 
 /// A tile of zeros over `axes`: `()`, one axis or block, or a tuple of them.
 #[track_caller]
+#[must_use]
 pub fn zeros<T: Element>(axes: impl Axes) -> Tile<T> {
     Tile::record(|trace| {
         let axes = axes.list(trace);
@@ -94,6 +95,7 @@ pub fn zeros<T: Element>(axes: impl Axes) -> Tile<T> {
 
 /// A tile over `axes` that holds `value`, which may be a tile over some of them.
 #[track_caller]
+#[must_use]
 pub fn full<T: Element>(axes: impl Axes, value: impl Operand<T>) -> Tile<T> {
     Tile::record(|trace| {
         let (axes, value) = (axes.list(trace), value.value(trace));
@@ -107,30 +109,35 @@ impl<T: Element> Tile<T> {
     /// To a float it rounds once, to nearest even, and overflows to infinity. To an integer it is Rust's `as`.
     /// To `bool` it is "not zero".
     #[track_caller]
+    #[must_use]
     pub fn cast<U: Element>(self) -> Tile<U> {
         self.unary(Elementwise::Cast(U::DTYPE))
     }
 
     /// Like [`cast`](Self::cast), but a value beyond the finite range of `U` becomes the nearest one within it.
     #[track_caller]
+    #[must_use]
     pub fn saturating_cast<U: Element>(self) -> Tile<U> {
         self.unary(Elementwise::SaturatingCast(U::DTYPE))
     }
 
     /// The same bits as a `U`, which must have the same width and must not be `bool`.
     #[track_caller]
+    #[must_use]
     pub fn bitcast<U: Element>(self) -> Tile<U> {
         self.unary(Elementwise::Bitcast(U::DTYPE))
     }
 
     /// `self == other`. False for NaN.
     #[track_caller]
+    #[must_use]
     pub fn eq(self, other: impl Operand<T>) -> Tile<bool> {
         binary(Elementwise::Compare(CompareOp::Eq), self, other)
     }
 
     /// `self != other`. True for NaN.
     #[track_caller]
+    #[must_use]
     pub fn ne(self, other: impl Operand<T>) -> Tile<bool> {
         binary(Elementwise::Compare(CompareOp::Ne), self, other)
     }
@@ -160,6 +167,7 @@ impl<T: Element> Tile<T> {
 impl Tile<bool> {
     /// `chosen` where this mask is true and `otherwise` elsewhere, with their bits kept.
     #[track_caller]
+    #[must_use]
     pub fn select<T: Element>(self, chosen: impl Operand<T>, otherwise: impl Operand<T>) -> Tile<T> {
         Tile::record(|trace| {
             let (mask, chosen, otherwise) = (self.value(trace), chosen.value(trace), otherwise.value(trace));

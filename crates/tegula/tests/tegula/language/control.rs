@@ -107,6 +107,20 @@ fn the_bounds_of_a_free_block_feed_ranges_and_conditions() {
 }
 
 #[test]
+fn a_mean_may_count_a_range_made_from_a_free_block() {
+    #[kernel]
+    fn repeat(x: &[f32; n], y: &mut [f32; n]) {
+        parallel(n, |i| {
+            let earlier = n.range(0, i.end());
+            y.store(i, full((i, earlier), x.load(i)).mean(earlier));
+        });
+    }
+
+    let x = [1.0, 2.0, 3.0, 4.0];
+    assert_writes([4], &x, |device, y| repeat(&vector(device, &x), y));
+}
+
+#[test]
 fn a_requirement_stops_the_launch_before_any_write() {
     #[kernel]
     fn fill(y: &mut [i64; n], step: i64) {
