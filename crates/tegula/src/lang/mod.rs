@@ -74,3 +74,11 @@ pub use tile::{Operand, Tile, full, zeros};
 /// A mistake in a kernel is an error of each launch, never a panic. The functions of the language do panic if
 /// they are called while no kernel is being traced.
 pub use tegula_macros::kernel;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/tutorial.md")]
+struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/language.md")]
+struct Reference;
