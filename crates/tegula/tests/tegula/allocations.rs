@@ -70,3 +70,17 @@ fn checking_arguments_allocates_nothing() {
     assert_eq!(warm_allocations(|| Ok(binder.bind(ir, &arguments, &mut frame)?)), 0);
     assert_eq!(frame.extents(), [3, 2]);
 }
+
+#[test]
+fn finding_a_traced_kernel_allocates_nothing() {
+    #[kernel]
+    fn fill<T: Float>(_x: Option<&[T; n]>, y: &mut [T; n], #[constant] value: f32) {
+        y.store(n, value);
+    }
+
+    let find = || {
+        let kernels = [fill_kernel::<f32>(1.0, true), fill_kernel::<f16>(f32::NAN, false)];
+        kernels.iter().try_for_each(|kernel| kernel.name().map(drop))
+    };
+    assert_eq!(warm_allocations(find), 0);
+}
