@@ -1,0 +1,106 @@
+//! Reads any array that speaks DLPack.
+
+use dlpark::DlpackFlags;
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType, DLPACK_MAJOR_VERSION, DLTensor};
+use dlpark::python::{ImportedDlpack, from_dlpack};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use tegula::DType;
+
+use super::{Access, Array, read_only};
+use crate::errors::Refusal;
+
+/// Page-locked memory is the CPU's too.
+const HOST_MEMORY: [DLDeviceType; 3] = [DLDeviceType::CPU, DLDeviceType::CUDAHOST, DLDeviceType::ROCMHOST];
+
+/// Borrows the object's memory through its `__dlpack__` method.
+pub(super) fn borrow(object: &Bound<'_, PyAny>, access: Access) -> Result<Array, Refusal> {
+    let loan = from_dlpack(export(object)?.as_borrowed(), None, None)?;
+    if access == Access::Write && loan.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED) {
+        return Err(read_only());
+    }
+    // SAFETY: the producer keeps a description valid until its loan ends.
+    let mut array = unsafe {
+        match &loan {
+            ImportedDlpack::Legacy(managed) => describe(object, managed.tensor(), access),
+            ImportedDlpack::Versioned(managed) => describe(object, managed.tensor(), access),
+        }
+    }?;
+    array.loan = Some(loan);
+    Ok(array)
+}
+
+fn export<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let options = PyDict::new(object.py());
+    options.set_item("max_version", (DLPACK_MAJOR_VERSION, 0))?;
+    options.set_item("copy", false)?;
+    match object.call_method("__dlpack__", (), Some(&options)) {
+        // A producer from before DLPack 1.0 takes neither option.
+        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => object.call_method0("__dlpack__"),
+        exported => exported,
+    }
+}
+
+/// # Safety
+///
+/// The tensor's shape, and its strides unless they are null, have an entry for each dimension.
+#[inline]
+pub(super) unsafe fn describe(
+    object: &Bound<'_, PyAny>,
+    tensor: &DLTensor,
+    access: Access,
+) -> Result<Array, Refusal> {
+    if !HOST_MEMORY.contains(&tensor.device.device_type) {
+        return Err(elsewhere(object));
+    }
+    let dtype = element_type(tensor.dtype).ok_or_else(|| Refusal::unknown_element(object))?;
+    let rank = usize::try_from(tensor.ndim).map_err(|_| Refusal::value("has a negative rank"))?;
+    let address = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
+    let mut array = Array::at(address, dtype, access);
+    for dimension in 0..rank {
+        // SAFETY: the caller promises these entries.
+        unsafe {
+            array.shape.push(*tensor.shape.add(dimension) as usize);
+            if !tensor.strides.is_null() {
+                array.strides.push(*tensor.strides.add(dimension) as isize);
+            }
+        }
+    }
+    if tensor.strides.is_null() {
+        let row_major =
+            |dimension: usize| array.shape[dimension + 1..].iter().product::<usize>().cast_signed();
+        array.strides = (0..rank).map(row_major).collect();
+    }
+    if tensor.data.is_null() && !array.shape.contains(&0) {
+        return Err(Refusal::value("has a shape but no memory"));
+    }
+    Ok(array)
+}
+
+fn element_type(dtype: DLDataType) -> Option<DType> {
+    Some(match (dtype.code, dtype.bits) {
+        _ if dtype.lanes != 1 => return None,
+        (DLDataTypeCode::BOOL, 8) => DType::Bool,
+        (DLDataTypeCode::INT, 8) => DType::I8,
+        (DLDataTypeCode::INT, 16) => DType::I16,
+        (DLDataTypeCode::INT, 32) => DType::I32,
+        (DLDataTypeCode::INT, 64) => DType::I64,
+        (DLDataTypeCode::UINT, 8) => DType::U8,
+        (DLDataTypeCode::UINT, 16) => DType::U16,
+        (DLDataTypeCode::UINT, 32) => DType::U32,
+        (DLDataTypeCode::UINT, 64) => DType::U64,
+        (DLDataTypeCode::FLOAT, 16) => DType::F16,
+        (DLDataTypeCode::BFLOAT, 16) => DType::BF16,
+        (DLDataTypeCode::FLOAT, 32) => DType::F32,
+        (DLDataTypeCode::FLOAT, 64) => DType::F64,
+        _ => return None,
+    })
+}
+
+#[cold]
+fn elsewhere(object: &Bound<'_, PyAny>) -> Refusal {
+    let device =
+        object.getattr("device").map_or_else(|_| "another device".to_owned(), |name| name.to_string());
+    Refusal::Value(format!("is on {device}, but kernels run on the CPU"))
+}

@@ -1,0 +1,105 @@
+//! Finds the memory behind a Python array, by the fastest way that its type offers.
+
+mod dlpack;
+mod numpy;
+mod torch;
+
+use std::sync::OnceLock;
+
+use dlpark::python::ImportedDlpack;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+use smallvec::SmallVec;
+use tegula::DType;
+
+use self::torch::Torch;
+use crate::errors::Refusal;
+
+/// Ranks up to this need no allocation.
+const USUAL_RANK: usize = 4;
+
+/// A strided view of the CPU's memory, valid while the object that it was read from is alive.
+pub(crate) struct Array {
+    pub(crate) address: *mut u8,
+    pub(crate) dtype: DType,
+    /// A copy, since another thread may reshape the object during the launch.
+    pub(crate) shape: SmallVec<[usize; USUAL_RANK]>,
+    /// In elements.
+    pub(crate) strides: SmallVec<[isize; USUAL_RANK]>,
+    pub(crate) access: Access,
+    /// What a DLPack producer lent, to be given back after the launch.
+    loan: Option<ImportedDlpack>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// How the objects of one Python type are read.
+#[derive(Clone, Copy)]
+enum Reader {
+    NumPy,
+    Torch(&'static Torch),
+    DLPack,
+}
+
+impl Array {
+    #[inline]
+    pub(crate) fn read(object: &Bound<'_, PyAny>, access: Access) -> Result<Self, Refusal> {
+        match reader_for(object)? {
+            // SAFETY: this reader is chosen only for the types that `numpy::owns`.
+            Reader::NumPy => unsafe { numpy::read(object, access) },
+            Reader::Torch(torch) => torch.read(object, access),
+            Reader::DLPack => dlpack::borrow(object, access),
+        }
+    }
+
+    /// An array of rank 0, to which a reader adds the dimensions.
+    #[inline]
+    fn at(address: *mut u8, dtype: DType, access: Access) -> Self {
+        Self { address, dtype, shape: SmallVec::new(), strides: SmallVec::new(), access, loan: None }
+    }
+}
+
+/// The first types that were seen. Each is kept alive, so that no other can take its address.
+static READERS: [OnceLock<(Py<PyType>, Reader)>; 16] = [const { OnceLock::new() }; _];
+
+#[inline]
+fn reader_for(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
+    let mut known = READERS.iter().map_while(OnceLock::get);
+    match known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()) {
+        Some(&(_, reader)) => Ok(reader),
+        None => choose_reader(object),
+    }
+}
+
+#[cold]
+fn choose_reader(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
+    let class = object.get_type();
+    let reader = if numpy::owns(&class)? {
+        Reader::NumPy
+    } else if let Some(torch) = Torch::owning(object)? {
+        Reader::Torch(torch)
+    } else if object.hasattr("__dlpack__")? {
+        Reader::DLPack
+    } else {
+        return Err(Refusal::wrong_type(object, "a NumPy array, a PyTorch tensor or an array with DLPack"));
+    };
+    if let Some(vacant) = READERS.iter().find(|slot| slot.get().is_none()) {
+        vacant.get_or_init(|| (class.unbind(), reader));
+    }
+    Ok(reader)
+}
+
+/// A module that the program has imported. If it has not, none of its arrays exists.
+fn loaded_module<'py>(py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let module = py.import("sys")?.getattr("modules")?.call_method1("get", (name,))?;
+    Ok((!module.is_none()).then_some(module))
+}
+
+#[cold]
+fn read_only() -> Refusal {
+    Refusal::value("is an output, but it is read-only")
+}

@@ -1,0 +1,25 @@
+"""The exceptions that a launch raises."""
+
+
+class Error(Exception):
+    """Any failure of a launch."""
+
+    __module__ = "tegula"
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument is missing, is not an array or a number, or has the wrong element type."""
+
+    __module__ = "tegula"
+
+
+class ArgumentValueError(Error, ValueError):
+    """An argument's shape, layout, device or value does not suit the kernel."""
+
+    __module__ = "tegula"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The launch needs more memory than there is."""
+
+    __module__ = "tegula"

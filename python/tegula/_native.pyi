@@ -1,0 +1,4 @@
+from collections.abc import Callable
+
+__version__: str
+kernels: dict[str, Callable[..., None]]
