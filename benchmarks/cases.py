@@ -1,0 +1,168 @@
+"""What is measured: each kernel at each shape, type and layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from .operation import Extents, Operand, Operation
+from .operations import OPERATIONS, POINTWISE, PRODUCTS, ROWS
+
+Shape = tuple[int, ...]
+
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+GROUPS = {
+    "pointwise": "Pointwise and transpose",
+    "rows": "Rows and scans",
+    "products": "f32 products",
+    "narrow": "f16 and bf16 products",
+    "prefill": "Prefill attention",
+    "decode": "Decoding attention",
+    "launch": "Warm launch",
+    "first-call": "First call",
+}
+
+AXES_BY_RANK = {2: "m n", 3: "m n k", 6: "batch heads kv_heads queries keys d"}
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The shapes that are measured on one kind of device."""
+
+    matrices: Sequence[Shape]
+    products: Sequence[Shape]
+    narrow_products: Sequence[Shape]
+    attention: Sequence[Shape]
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    kernel: str
+    shape: Shape
+    dtype: str = "f32"
+
+    variant: str = ""
+    """`transposed` (the second operand), `causal`, `second` (in its process), `tensors` or `arrays`."""
+
+    @property
+    def name(self) -> str:
+        dtype = self.dtype if self.dtype != "f32" else ""
+        return " ".join(filter(None, [self.kernel, "×".join(map(str, self.shape)), dtype, self.variant]))
+
+    @property
+    def key(self) -> str:
+        return f"{self.group}: {self.name}"
+
+    @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.kernel]
+
+    @property
+    def extents(self) -> Extents:
+        extents = dict(zip(AXES_BY_RANK[len(self.shape)].split(), self.shape, strict=True))
+        if self.kernel == "rope":
+            extents["half"] = (extents["n"] + 1) // 2
+            extents["n"] = 2 * extents["half"]
+        if self.kernel == "batch_matmul":
+            extents["batch"] = 4 if max(self.shape) <= 1024 else 2
+        return extents
+
+    @property
+    def scalars(self) -> dict[str, float]:
+        if self.kernel == "attention":
+            return {"scale": self.extents["d"] ** -0.5, "causal": self.variant == "causal"}
+        return dict(self.operation.scalars)
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether moving the data, and not multiplying it, is the work."""
+        return len(self.shape) == 2
+
+    @property
+    def flops(self) -> int:
+        """The multiplications and additions of the matrix products."""
+        if self.is_streaming:
+            return 0
+        extents = self.extents
+        if self.kernel != "attention":
+            return 2 * math.prod(extents.values())
+        pairs = extents["queries"] * extents["keys"]
+        if self.variant == "causal":
+            pairs -= extents["queries"] * (extents["queries"] - 1) // 2
+        return 4 * extents["batch"] * extents["heads"] * pairs * extents["d"]
+
+    @property
+    def work(self) -> int:
+        return self.flops or self.extents["m"] * self.extents["n"]
+
+    @property
+    def footprint(self) -> int:
+        return sum(map(self.bytes_of, [*self.operation.inputs.values(), self.operation.output]))
+
+    def dtype_of(self, operand: Operand) -> torch.dtype:
+        return operand.dtype or DTYPES[self.dtype]
+
+    def bytes_of(self, operand: Operand) -> int:
+        return math.prod(operand.shape(self.extents)) * self.dtype_of(operand).itemsize
+
+    def traffic(self, cache_bytes: int) -> int:
+        """The bytes that must move: each argument once, and again a row that the cache cannot keep."""
+        if not self.operation.two_passes:
+            return self.footprint
+        reread = sum(self.bytes_of(rows) for rows in self.operation.inputs.values() if rows.axes == "m n")
+        return self.footprint + (reread if reread // self.extents["m"] > cache_bytes else 0)
+
+    def twin(self) -> Case | None:
+        """The easier case that Tegula runs in the same rounds: f32 for narrow, aligned for ragged."""
+        if self.group == "narrow":
+            return replace(self, dtype="f32")
+        if self.group not in ("pointwise", "rows", "products"):
+            return None
+        aligned = tuple(extent if extent < 16 else 16 * round(extent / 16) for extent in self.shape)
+        return replace(self, shape=aligned) if aligned != self.shape else None
+
+
+def kernel_cases(shapes: Shapes) -> Iterator[Case]:
+    for group, kernels in (("pointwise", POINTWISE), ("rows", ROWS)):
+        yield from (Case(group, kernel, shape) for kernel in kernels for shape in shapes.matrices)
+    layouts = ("", "transposed")
+    for kernel in PRODUCTS:
+        for shape in shapes.products:
+            yield from (Case("products", kernel, shape, variant=layout) for layout in layouts)
+    for dtype in ("f16", "bf16"):
+        for shape in shapes.narrow_products:
+            yield from (Case("narrow", "matmul", shape, dtype, layout) for layout in layouts)
+    for shape in shapes.attention:
+        case = Case("prefill", "attention", shape)
+        if case.extents["queries"] == 1:
+            yield replace(case, group="decode")
+        else:
+            yield from (case, replace(case, variant="causal"))
+
+
+def all_cases(shapes: Shapes) -> list[Case]:
+    return [
+        *kernel_cases(shapes),
+        Case("launch", "add", (17, 65), variant="tensors"),
+        Case("launch", "add", (17, 65), variant="arrays"),
+        Case("first-call", "add", (128, 1024)),
+        Case("first-call", "softmax", (128, 1024)),
+        Case("first-call", "softmax", (128, 1024), variant="second"),
+        Case("first-call", "matmul", (512, 512, 512)),
+        Case("first-call", "attention", (1, 8, 8, 256, 256, 64), variant="causal"),
+    ]
+
+
+def cases_at(wanted: Sequence[Shape], shapes: Shapes) -> list[Case]:
+    """The listed cases with these shapes. A shape that is not listed runs every kernel of its rank."""
+    listed = [case for case in all_cases(shapes) if case.shape in wanted]
+    unlisted = [shape for shape in wanted if all(case.shape != shape for case in listed)]
+    matrices, products, attention = (
+        [shape for shape in unlisted if len(shape) == rank] for rank in AXES_BY_RANK
+    )
+    return [*listed, *kernel_cases(Shapes(matrices, products, products, attention))]

@@ -1,0 +1,97 @@
+"""Checks and times one case."""
+
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+
+import torch
+
+from .buffers import Buffers
+from .cases import Case
+from .contenders import PEERS, Call, tegula_calls
+from .device import Device
+from .results import OURS, TWIN, Machine, Result
+from .timing import sample, time_round
+
+HOPELESS = 3.0  # a peer this many times slower than another is not timed again
+SLOW_ROUND_SECONDS = 1.0
+SLOW_ROUNDS = 3
+CACHES_IN_MEMORY_COPY = 8
+
+
+def measure_machine(device: Device) -> Machine:
+    cache_bytes = device.cache_bytes()
+    return Machine(
+        description=device.describe(),
+        versions=", ".join(f"{name} {version(name)}" for name in ("tegula", "llvmlite", "torch", "numpy")),
+        cache_bytes=cache_bytes,
+        memory_bandwidth=device.copy_bandwidth(CACHES_IN_MEMORY_COPY * cache_bytes),
+        peak_flops=device.peak_flops(),
+    )
+
+
+def is_beyond_caches(case: Case, machine: Machine) -> bool:
+    return case.footprint >= 2 * machine.cache_bytes
+
+
+def floor_seconds(case: Case, device: Device, machine: Machine) -> float:
+    if is_beyond_caches(case, machine):
+        bandwidth = machine.memory_bandwidth
+    else:
+        # Two leading bits are enough, and let cases share a measurement.
+        unit = 1 << max(case.footprint.bit_length() - 2, 0)
+        bandwidth = device.copy_bandwidth(round(case.footprint / unit) * unit)
+    return max(case.traffic(machine.cache_bytes) / bandwidth, case.flops / machine.peak_flops)
+
+
+def describe_failure(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def fastest_right_call(calls: Sequence[Call], buffers: Buffers, device: Device) -> Call | None:
+    """Checks a library's ways to compute a case, and picks one. Raises if all of them fail."""
+    right, failures = [], []
+    for call in calls:
+        try:
+            buffers.poison()
+            result = call()
+            buffers.check(buffers.out if result is None else torch.as_tensor(result))
+            right.append(call)
+        except Exception as error:
+            failures.append(error)
+    if failures and not right:
+        raise failures[0]
+    if len(right) > 1:
+        return min(right, key=lambda call: sample(device.time, call))
+    return right[0] if right else None
+
+
+def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machine: Machine) -> Result:
+    result = Result(case, floor=floor_seconds(case, device, machine))
+    calls: dict[str, Call] = {}
+
+    def enter(name: str, make_calls: Callable[[Buffers], list[Call]], buffers: Buffers) -> None:
+        try:
+            if call := fastest_right_call(make_calls(buffers), buffers, device):
+                calls[name] = call
+        except Exception as error:
+            result.failures[name] = describe_failure(error)
+
+    buffers = Buffers(case, device.name)
+    enter(OURS, tegula_calls, buffers)
+    for peer in peers:
+        enter(peer, PEERS[peer], buffers)
+    if twin := case.twin():
+        enter(TWIN, tegula_calls, Buffers(twin, device.name))
+
+    for number in range(rounds if calls else 0):
+        times = time_round(device.time, calls, number)
+        for name, seconds in times.items():
+            result.seconds.setdefault(name, []).append(seconds)
+        if number + 1 >= SLOW_ROUNDS and sum(times.values()) > SLOW_ROUND_SECONDS:
+            break
+        # One round may have been disturbed, so a peer is dropped only on the best of two or more.
+        best = {peer: min(result.seconds[peer]) for peer in peers if peer in calls}
+        for peer, seconds in best.items():
+            if number > 0 and seconds > HOPELESS * min(best.values()):
+                del calls[peer]
+    return result

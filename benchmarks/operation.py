@@ -1,0 +1,55 @@
+"""How a kernel is described to the benchmark."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+Extents = Mapping[str, int]
+
+Form = Callable[[Any], Any]
+"""One way to compute a kernel, given its arguments as attributes. It returns the result."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor: its axes' names, and its type if that is not the case's."""
+
+    axes: str
+    dtype: torch.dtype | None = None
+
+    def shape(self, extents: Extents) -> tuple[int, ...]:
+        return tuple(extents[axis] for axis in self.axes.split())
+
+    def dimension_of(self, axis: str) -> int | None:
+        axes = self.axes.split()
+        return axes.index(axis) if axis in axes else None
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A library kernel, and the same computation in its peers' terms."""
+
+    inputs: Mapping[str, Operand]
+    output: Operand
+
+    definition: Callable[..., torch.Tensor]
+    """Inputs and scalars to result. It is the f64 reference, what is compiled, and an eager form."""
+
+    eager: Sequence[Form] = ()
+    """Further eager forms, which write into `out` where they can. The fastest is the peer."""
+
+    numpy: Form | None = None
+    scalars: Mapping[str, float] = field(default_factory=dict)
+
+    spares: Mapping[str, Operand] = field(default_factory=dict)
+    """Preallocated temporaries for the eager forms."""
+
+    summed: str = ""
+    """The axes along which rounding errors add up."""
+
+    exact: bool = False
+
+    two_passes: bool = False
+    """Whether a row must be read to its end before any of its results can be written."""

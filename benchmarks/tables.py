@@ -1,0 +1,95 @@
+"""Results as text: a line for the terminal, and tables in Markdown."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from .cases import GROUPS
+from .contenders import PEERS
+from .results import OURS, TWIN, Machine, Result
+
+TITLES = {OURS: "Tegula", "eager": "PyTorch eager", "compile": "`torch.compile`", "numpy": "NumPy"}
+
+
+def duration(seconds: float) -> str:
+    units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 0.9995 * size), ("ns", 1e-9))
+    return f"{seconds / size:.3g} {unit}"
+
+
+def time_cell(result: Result, contender: str) -> str:
+    seconds = result.median(contender)
+    return duration(seconds) if seconds else "failed" if contender in result.failures else ""
+
+
+def ratio_cell(result: Result) -> str:
+    ratios = result.ratios(result.best_peer)
+    spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"{result.speedup:.2f}{spread}" if ratios else ""
+
+
+def rate_cell(result: Result) -> str:
+    case, seconds = result.case, result.median(OURS)
+    if not seconds or result.floor is None:
+        return ""
+    if case.is_streaming:
+        return f"{case.footprint / seconds / 1e9:.1f} GB/s"
+    return f"{case.flops / seconds / 1e9:.1f} GFLOP/s"
+
+
+def cells(result: Result) -> dict[str, str]:
+    share, twin = result.share_of_floor, result.speed_against_twin
+    twin_title = "Speed against f32" if result.case.group == "narrow" else "Speed against aligned"
+    return {
+        "Case": result.case.name,
+        **{TITLES[contender]: time_cell(result, contender) for contender in (OURS, *PEERS)},
+        "Best peer ÷ ours": ratio_cell(result),
+        "Our rate": rate_cell(result),
+        "Floor ÷ ours": f"{share:.0%}" if share else "",
+        twin_title: f"{twin:.2f}" if twin else "failed" if TWIN in result.failures else "",
+    }
+
+
+def failure_lines(result: Result) -> Iterator[str]:
+    for contender, reason in result.failures.items():
+        yield f"- {result.case.name}, {TITLES.get(contender, 'the twin case')}: {reason}"
+
+
+def terminal_header() -> str:
+    return terminal_columns(["case", OURS, *PEERS, "peer ÷ ours", "rate", "floor", "twin"])
+
+
+def terminal_line(result: Result) -> str:
+    return "\n".join([terminal_columns(list(cells(result).values())), *failure_lines(result)])
+
+
+def terminal_columns(row: Sequence[str]) -> str:
+    widths = (9, 9, 9, 9, 21, 15, 6, 6)
+    return row[0].ljust(40) + "".join(map(str.rjust, row[1:], widths))
+
+
+def markdown_table(rows: Iterable[Sequence[str]], *, padded: bool = False) -> str:
+    """The first row is the header. Columns with nothing under it are left out."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) if padded else 3 for column in columns]
+    lines = [" | ".join(map(str.ljust, row, widths)) for row in zip(*columns, strict=True)]
+    lines.insert(1, " | ".join("-" * width for width in widths))
+    return "\n".join(f"| {line} |" for line in lines) if columns else ""
+
+
+def machine_sentences(machine: Machine) -> str:
+    return (
+        f"Measured on {machine.description}, with {machine.versions}.\n"
+        f"Beyond its {machine.cache_bytes >> 20} MiB of cache, the machine copies "
+        f"{machine.memory_bandwidth / 1e9:.1f} GB/s. Its f32 peak is {machine.peak_flops / 1e9:.0f} GFLOP/s."
+    )
+
+
+def group_sections(results: Sequence[Result]) -> Iterator[str]:
+    for group, title in GROUPS.items():
+        members = [result for result in results if result.case.group == group]
+        if not members:
+            continue
+        rows = [cells(result) for result in members]
+        yield f"### {title}"
+        yield markdown_table([list(rows[0]), *(list(row.values()) for row in rows)])
+        if failures := [line for result in members for line in failure_lines(result)]:
+            yield "\n".join(failures)
