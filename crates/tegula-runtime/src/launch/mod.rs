@@ -5,6 +5,7 @@
 
 mod arena;
 mod nest;
+mod placement;
 mod pool;
 mod shares;
 mod sleeper;

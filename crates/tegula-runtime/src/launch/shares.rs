@@ -19,8 +19,8 @@ const MOST_UNITS_PER_SHARE: u64 = 64;
 #[derive(Clone, Copy)]
 pub(super) struct Deal {
     pub(super) nest: Nest,
-    threads: usize,
-    units: u64,
+    threads: u32,
+    units: u32,
 }
 
 /// What is left of each thread's share.
@@ -39,7 +39,7 @@ impl Shares {
         for (thread, share) in (0..count).zip(&self.0) {
             share.0.store(pack(thread * units / count..(thread + 1) * units / count), Relaxed);
         }
-        Deal { nest, threads, units }
+        Deal { nest, threads: threads as u32, units: units as u32 }
     }
 
     /// Runs chunks as the thread numbered `thread` until none is left to take.
@@ -47,9 +47,10 @@ impl Shares {
     /// # Safety
     /// `deal` must be the latest, and its launch still in progress. `scratch` is as for [`Nest::run`].
     pub(super) unsafe fn work(&self, deal: &Deal, thread: usize, scratch: *mut u8) {
-        for owner in (thread..deal.threads).chain(0..thread) {
+        for owner in (thread..deal.threads as usize).chain(0..thread) {
             while let Some(chunk) = self.0[owner].take(owner == thread) {
-                let [first, end] = [chunk.start, chunk.end].map(|unit| deal.nest.boundary(unit, deal.units));
+                let [first, end] =
+                    [chunk.start, chunk.end].map(|unit| deal.nest.boundary(unit, deal.units.into()));
                 // SAFETY: each unit is taken once; the rest is the caller's promise.
                 unsafe { deal.nest.run(scratch, first, end) };
             }

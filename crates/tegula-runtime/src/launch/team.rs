@@ -6,23 +6,24 @@
 //! wake delays nobody.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::arena::Arena;
 use super::nest::Nest;
+use super::placement::{current_core, leave_core};
 use super::shares::{Deal, Shares};
 use super::sleeper::{Sleeper, spin_until};
 
 /// How long a thread waits before it sleeps: enough to span the gap between launches from Python.
 const SPIN: Duration = Duration::from_micros(200);
-/// An idle worker offers its core to other threads this often.
-const SPIN_BETWEEN_YIELDS: Duration = Duration::from_micros(10);
+/// How often an idle worker checks that it is not keeping the leader from its core.
+const SPIN_BETWEEN_CHECKS: Duration = Duration::from_micros(10);
 /// Less work than this is over before a sleeping worker could repay the cost of waking it.
-const WAKE_NANOSECONDS: u64 = 50_000;
+const WAKE_NANOSECONDS: u64 = 100_000;
 const STACK_BYTES: usize = 8 << 20;
 
 pub(super) struct Team {
@@ -31,6 +32,8 @@ pub(super) struct Team {
     /// One for each thread; the first is the leader's.
     sleepers: Box<[Sleeper]>,
     lead: Lead,
+    /// Where the leader last ran.
+    leader_core: AtomicUsize,
     disbanded: AtomicBool,
 }
 
@@ -100,6 +103,7 @@ impl Team {
             shares: Shares::new(threads),
             sleepers: (0..threads).map(|_| Sleeper::default()).collect(),
             lead: Lead(Mutex::new(Roster { started: 1, burst: None })),
+            leader_core: AtomicUsize::new(usize::MAX),
             disbanded: AtomicBool::new(false),
         }
     }
@@ -119,6 +123,10 @@ impl Team {
         Gate(self.post.gate.load(SeqCst))
     }
 
+    fn core_shared_with_leader(&self) -> Option<usize> {
+        current_core().filter(|&core| core == self.leader_core.load(Relaxed))
+    }
+
     /// Each thread wakes two more, so that no one thread pays for waking many.
     fn wake_helpers_of(&self, thread: usize, gate: Gate) {
         for helper in [2 * thread + 1, 2 * thread + 2] {
@@ -135,6 +143,9 @@ impl Team {
         while let Some(gate) = self.next_nest(thread, last_seen) {
             last_seen = gate.number();
             self.wake_helpers_of(thread, gate);
+            if let Some(core) = self.core_shared_with_leader() {
+                leave_core(core);
+            }
             self.help(thread, last_seen, &mut scratch);
             scratch.release_if_large();
         }
@@ -145,13 +156,14 @@ impl Team {
         let is_new = |gate: Gate| gate.number() != last_seen && gate.wants(thread);
         let ready = || is_new(self.gate()) || self.disbanded.load(SeqCst);
         let mut idle = Duration::ZERO;
-        while !spin_until(SPIN_BETWEEN_YIELDS, ready) {
-            idle += SPIN_BETWEEN_YIELDS;
-            if idle < SPIN {
-                thread::yield_now();
-            } else {
+        while !spin_until(SPIN_BETWEEN_CHECKS, ready) {
+            idle += SPIN_BETWEEN_CHECKS;
+            if idle >= SPIN {
                 self.sleepers[thread].sleep_unless(ready);
                 idle = Duration::ZERO;
+            } else if self.core_shared_with_leader().is_some() {
+                // Yielding to any other thread could lose the core for milliseconds.
+                thread::yield_now();
             }
         }
         (!self.disbanded.load(SeqCst)).then(|| self.gate())
@@ -201,6 +213,9 @@ impl Leader<'_> {
 
         let team = self.team;
         let threads = self.start_workers(threads);
+        if let Some(core) = current_core().filter(|&core| core != team.leader_core.load(Relaxed)) {
+            team.leader_core.store(core, Relaxed);
+        }
         let deal = team.shares.deal(nest, threads);
         // SAFETY: the last leader closed the gate and saw everyone out.
         unsafe { *team.post.deal.get() = Some(deal) };

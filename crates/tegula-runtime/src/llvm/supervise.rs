@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::io::{self, Write};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, RecvError, Sender};
 use std::thread;
 
 use crate::float_mode::DefaultFloatMode;
@@ -18,31 +18,33 @@ const STACK_BYTES: usize = 64 << 20;
 type Outcome = Result<Vec<u8>, String>;
 
 thread_local! {
-    static CALLER: Cell<Option<Sender<Outcome>>> = const { Cell::new(None) };
+    /// Where this thread sends a fatal error, while it compiles.
+    static CALLER: Cell<Option<Sender<String>>> = const { Cell::new(None) };
 }
 
 pub(super) fn run(compile: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
-    let (sender, receiver) = mpsc::channel();
+    let (sender, fatal_errors) = mpsc::channel();
     let body = move || {
         // LLVM folds some constants with the host's own arithmetic.
         let _mode = DefaultFloatMode::enter();
         CALLER.set(Some(sender));
-        report(compile());
+        let outcome = compile();
+        CALLER.set(None);
+        outcome
     };
     let builder = thread::Builder::new().name("tegula-llvm".to_owned()).stack_size(STACK_BYTES);
-    builder.spawn(body).map_err(|error| format!("cannot start a thread to compile on: {error}"))?;
-    receiver.recv().unwrap_or_else(|_| Err("the compiling thread ended without a result".to_owned()))
-}
-
-/// Returns whether this thread was compiling for a caller.
-fn report(outcome: Outcome) -> bool {
-    CALLER.take().is_some_and(|caller| caller.send(outcome).is_ok())
+    let thread =
+        builder.spawn(body).map_err(|error| format!("cannot start a thread to compile on: {error}"))?;
+    match fatal_errors.recv() {
+        Ok(reason) => Err(reason),
+        Err(RecvError) => thread.join().unwrap_or_else(|_| Err("the compiling thread panicked".to_owned())),
+    }
 }
 
 pub(super) unsafe extern "C" fn on_fatal_error(reason: *const c_char) {
     // SAFETY: LLVM passes a C string.
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    if report(Err(reason.trim_end().to_owned())) {
+    if CALLER.take().is_some_and(|caller| caller.send(reason.trim_end().to_owned()).is_ok()) {
         loop {
             thread::park();
         }
