@@ -80,6 +80,7 @@ impl<'a> Agreement<'a> {
     fn same_atoms(&self, left: Atom, right: Atom) -> bool {
         match (left, right) {
             _ if self.atoms.contains(&(left, right)) => true,
+            _ if left == right && self.survey.ranges.is_constant(left) => true,
             _ if self.survey.is_uniform(left) || self.survey.is_uniform(right) => left == right,
             (Atom::Position(axis), _) => left == right && self.same_position(axis),
             (Atom::Value(left), Atom::Value(right)) => self.same_definitions(left, right),

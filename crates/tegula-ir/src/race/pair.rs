@@ -64,7 +64,13 @@ impl Proof<'_> {
             if goals.is_empty() || self.never_meet || self.are_in_opposite_arms() {
                 return Ok(());
             }
-            if goals.len() == count && !self.deduce() && !self.leave_to_launch(&goals) {
+            if goals.len() < count || self.deduce() {
+                continue;
+            }
+            if self.axes().any(|axis| self.context.survey.is_at_most(axis, 0)) {
+                return Ok(());
+            }
+            if !self.leave_to_launch(&goals) {
                 return Err(self.conflict(goals[0]).diagnostic(self.context.survey.kernel));
             }
         }
@@ -253,17 +259,15 @@ impl Proof<'_> {
     fn idle_cases(&self) -> Vec<Idle> {
         let (survey, kernel) = (self.context.survey, self.context.survey.kernel);
         let is_uniform = |value: Value| survey.is_uniform(Atom::Value(value));
-        let mut axes: Vec<Axis> = self.sites.iter().flat_map(|site| site.axes.iter()).collect();
         let mut cases = Vec::new();
         for scope in self.sites.iter().flat_map(|site| &site.scopes) {
-            match &kernel.ops[scope.op].kind {
-                &OpKind::If { condition, .. } if is_uniform(condition) => {
-                    cases.push(Idle::Condition { condition, is: scope.arm != 0 });
-                }
-                kind => axes.extend(kind.splits().iter().map(|split| split.span)),
+            if let OpKind::If { condition, .. } = kernel.ops[scope.op].kind
+                && is_uniform(condition)
+            {
+                cases.push(Idle::Condition { condition, is: scope.arm != 0 });
             }
         }
-        cases.extend(axes.into_iter().filter_map(|axis| {
+        cases.extend(self.axes().filter_map(|axis| {
             let mut ancestors = kernel.lineage(axis).map(|ancestor| &kernel.axes[ancestor]);
             let known = ancestors.find(|ancestor| is_uniform(ancestor.start) && is_uniform(ancestor.end))?;
             Some(Idle::Empty { start: known.start, end: known.end })
@@ -271,6 +275,11 @@ impl Proof<'_> {
         cases.sort_unstable();
         cases.dedup();
         cases
+    }
+
+    /// If any of these is empty, one of the sites does nothing.
+    fn axes(&self) -> impl Iterator<Item = Axis> {
+        self.sites.iter().flat_map(|site| self.context.survey.axes_around(site))
     }
 
     fn conflict(&self, goal: Goal) -> Conflict {

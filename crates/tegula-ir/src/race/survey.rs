@@ -121,6 +121,12 @@ impl<'a> Survey<'a> {
         limit.is_some_and(|limit| self.ranges.is_ordered(&self.ranges.exact(definition.end), &limit))
     }
 
+    /// The axes of the site's index, and the spans of the loops around it.
+    pub(super) fn axes_around<'s>(&'s self, site: &'s Site) -> impl Iterator<Item = Axis> + 's {
+        let splits = site.scopes.iter().flat_map(|scope| self.kernel.ops[scope.op].kind.splits());
+        site.axes.iter().chain(splits.map(|split| split.span))
+    }
+
     pub(super) fn share_a_parallel(&self, first: &Site, second: &Site) -> bool {
         first.common_scopes(second).any(|op| matches!(self.kernel.ops[op].kind, OpKind::Parallel { .. }))
     }

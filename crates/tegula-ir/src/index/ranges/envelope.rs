@@ -65,7 +65,9 @@ impl Search<'_> {
         let plain = bounds.iter().filter(|bound| bound.is_plain());
         let candidates: Vec<Polynomial> = plain.filter_map(|bound| highest_at(&bound.limit)).collect();
         if !candidates.is_empty() {
-            return candidates.into_iter().reduce(|best, next| self.tighter(best, next));
+            // A literal bound on a distance, such as `position − start`, is the size of a block.
+            let is_distance = rest.atoms().any(|other| !(self.kept)(other));
+            return candidates.into_iter().reduce(|best, next| self.tighter(best, next, is_distance));
         }
         let anyhow = highest_at(&Polynomial::constant(extreme));
         let cases: Option<Vec<Polynomial>> = facts.cases.iter().map(highest_at).collect();
@@ -73,11 +75,11 @@ impl Search<'_> {
         cases.iter().find(|worst| cases.iter().all(|case| self.is_ordered(case, worst))).cloned().or(anyhow)
     }
 
-    /// Where neither is provably tighter, a literal is most likely the size of a block or a mask.
-    fn tighter(&self, best: Polynomial, next: Polynomial) -> Polynomial {
-        let is_better =
-            self.is_ordered(&next, &best) || next.as_constant().is_some() && !self.is_ordered(&best, &next);
-        if is_better { next } else { best }
+    /// Where neither is provably tighter the earlier stays, which for a position is the end of its whole axis.
+    fn tighter(&self, best: Polynomial, next: Polynomial, prefers_literal: bool) -> Polynomial {
+        let is_better = self.is_ordered(&next, &best)
+            || prefers_literal && next.as_constant().is_some() && !self.is_ordered(&best, &next);
+        if is_better && self.ranges.fits_i64(&next) { next } else { best }
     }
 
     fn is_ordered(&self, low: &Polynomial, high: &Polynomial) -> bool {

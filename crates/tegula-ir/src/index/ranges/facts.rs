@@ -252,7 +252,7 @@ impl Gatherer<'_> {
             }
             BinaryOp::And => {
                 let upper: Vec<Bound> =
-                    both.into_iter().filter(|mask| self.ranges.proves(&mask.limit)).collect();
+                    both.into_iter().rev().filter(|mask| self.ranges.proves(&mask.limit)).collect();
                 let highest = upper.iter().map(|mask| self.interval(&mask.limit).high).min()?;
                 Some(Facts { upper, ..Facts::within(Interval::new(0, highest)) })
             }

@@ -110,6 +110,12 @@ impl Ranges {
         }
     }
 
+    /// Whether `atom` has one value wherever it exists, as a position of `axis(1)` does.
+    pub(crate) fn is_constant(&self, atom: Atom) -> bool {
+        let Interval { low, high } = self.facts(atom).interval;
+        low == high
+    }
+
     fn facts(&self, atom: Atom) -> &Facts {
         self.atoms.get(&atom).unwrap_or(&UNKNOWN)
     }

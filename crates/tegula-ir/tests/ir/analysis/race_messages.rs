@@ -2,7 +2,7 @@
 
 use tegula_ir::Diagnostic;
 
-use crate::sketch::{Launch, Sketch, build, each, free, tile};
+use super::sketch::{Launch, Sketch, build, each, free, tile};
 
 const OWN_ELEMENTS: &str = "give each its own elements, with an index that adds up positions times literals, \
      extents or scalars; or walk `n` with `serial` and `each()`, where a later write replaces an earlier one";

@@ -3,7 +3,7 @@
 use tegula_ir::index::{Forms, MAX_SIZE, Ranges};
 use tegula_ir::{DType, Value};
 
-use crate::sketch::{Int, Launch, Sketch, build, each, free, tile};
+use super::sketch::{Int, Launch, Sketch, build, each, free, tile};
 
 /// Claims of the form `0 <= index < extent`, each with the line that made it and whether it is provable.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use tegula_ir::{DType, DiagnosticKind, Kernel, Subscript};
 
-use crate::sketch::{Launch, Sketch, build, each, free, tile};
+use super::sketch::{Launch, Sketch, build, each, free, tile};
 
 #[track_caller]
 fn accepts(body: impl FnOnce(&Sketch)) {
@@ -57,6 +57,24 @@ fn flattened_and_split_axes() {
         k.parallel([free(k.axis(m * n))], |[i]| k.store(&[k.at(i) % n * m + k.at(i) / n]));
     });
     assert!(passes([5, 7], [0, 0]) && passes([7, 5], [0, 0]) && passes([1, 5], [0, 0]));
+}
+
+#[test]
+fn inner_axes_of_every_kind_flatten() {
+    let passes = checked(|k| {
+        let (short, [s, _]) = (k.load(k.x, &[]).through(DType::U8), k.scalars());
+        let (range, given) = (k.range(k.n, k.int(0), short), k.axis(s));
+        k.parallel([free(k.m)], |[i]| k.store(&[k.at(i) * k.len(k.n) + k.at(range)]));
+        k.parallel([free(k.m)], |[i]| k.store(&[k.at(i) * k.len(given) + k.at(given)]));
+        k.parallel([free(k.m)], |[i]| k.store(&[k.at(i) * 64 + (k.at(k.n) & 63), k.at(k.n)]));
+    });
+    assert!(passes([3, 2], [5, 0]) && passes([3, 100], [-5, 0]));
+    for length in [0, 1] {
+        accepts(|k| {
+            let short = k.axis(k.int(length));
+            k.parallel([free(k.m)], |[i]| k.serial(each(short), |j| k.store(&[k.at(i) * length + k.at(j)])));
+        });
+    }
 }
 
 #[test]

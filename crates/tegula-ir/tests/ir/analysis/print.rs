@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tegula_ir::{DType, Kernel, OpKind, ReduceOp, Scalar, Span, TensorRole};
 
-use crate::sketch::{Sketch, build, each, free, tile};
+use super::sketch::{Sketch, build, each, free, tile};
 
 fn text(body: impl FnOnce(&Sketch)) -> String {
     build(body).unwrap().to_string()

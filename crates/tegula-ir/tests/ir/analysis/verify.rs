@@ -2,7 +2,7 @@
 
 use tegula_ir::{AxisOrigin, AxisSet, DType, DiagnosticKind, Kernel, OpKind, Region, TensorRole, verify};
 
-use crate::sketch::{build, tile};
+use super::sketch::{build, tile};
 
 /// Its one loop holds an index, a load, a sum and a store.
 fn sample() -> Kernel {

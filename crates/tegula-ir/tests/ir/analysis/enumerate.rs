@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tegula_ir::scalar::evaluate;
 use tegula_ir::{Axis, AxisOrigin, AxisSet, Kernel, OpId, OpKind, Region, Scalar, Split, Value};
 
-use crate::sketch::Launch;
+use super::sketch::Launch;
 
 /// One step of one loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

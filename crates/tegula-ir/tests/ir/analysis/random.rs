@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use tegula_ir::{Axis, BinaryOp, Cut, DType, Diagnostic, Kernel, Span};
 
-use crate::sketch::{Int, Launch, Sketch, build};
+use super::sketch::{Int, Launch, Sketch, build};
 
 const HUGE: [i64; 5] = [i64::MIN, i64::MAX, 1 << 62, -(1 << 62), 0x5555_5555_5555_5555];
 

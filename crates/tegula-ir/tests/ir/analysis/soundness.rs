@@ -6,9 +6,9 @@ use fastrand::Rng;
 use tegula_ir::index::{Forms, Ranges};
 use tegula_ir::{DType, DiagnosticKind, Kernel, OpId, OpKind, Value};
 
-use crate::enumerate::{Step, Walker};
-use crate::random::{self, Purpose};
-use crate::sketch::Launch;
+use super::enumerate::{Step, Walker};
+use super::random::{self, Purpose};
+use super::sketch::Launch;
 
 const RACE_SEEDS: u64 = 6000;
 const RANGE_SEEDS: u64 = 400;
