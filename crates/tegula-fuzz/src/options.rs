@@ -1,0 +1,80 @@
+//! How large a case may be, and what it may use.
+
+/// A part of the language that cases can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// Every element type, beyond `f32`, `i32` and the `bool` of masks.
+    AllTypes,
+    /// Arguments that are permuted, padded, offset, reversed, stepped or broadcast.
+    Layouts,
+    /// Shifted, strided, flattened, gathered and masked accesses.
+    Indexing,
+    Maths,
+    Reductions,
+    Scans,
+    Mma,
+    /// `serial`, with and without a carry.
+    Serial,
+    /// Pinned blocks, `each`, nested loops and `range`.
+    Spans,
+    /// `when` and `branch`.
+    Conditions,
+    /// `scratch`, and loads of what the kernel writes.
+    Memory,
+}
+
+impl Feature {
+    /// Roughly from the simplest to the hardest.
+    pub const ALL: &[Self] = &[
+        Self::AllTypes,
+        Self::Layouts,
+        Self::Indexing,
+        Self::Maths,
+        Self::Reductions,
+        Self::Scans,
+        Self::Mma,
+        Self::Serial,
+        Self::Spans,
+        Self::Conditions,
+        Self::Memory,
+    ];
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// About how many elements one operation may work out over a launch. A product may do more.
+    pub work: usize,
+    /// How deep an expression may be.
+    pub depth: u32,
+    /// The most nests in a kernel.
+    pub nests: u32,
+    pub features: Vec<Feature>,
+}
+
+impl Options {
+    /// One small, shallow nest with only `features`. With none it is pointwise, on dense tensors.
+    pub fn simple(features: &[Feature]) -> Self {
+        Self { work: 2_000, depth: 2, nests: 1, features: features.to_vec() }
+    }
+
+    /// Every feature, at a size that varies with `seed`.
+    pub fn varied(seed: u64) -> Self {
+        let (work, depth, nests) = match seed % 8 {
+            0 => (200, 4, 3),
+            1 | 2 => (2_000, 3, 3),
+            3..=6 => (10_000, 2, 2),
+            _ => (60_000, 2, 1),
+        };
+        Self { work, depth, nests, features: Feature::ALL.to_vec() }
+    }
+
+    #[must_use]
+    pub fn without(mut self, feature: Feature) -> Self {
+        self.features.retain(|&kept| kept != feature);
+        self
+    }
+
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+}
