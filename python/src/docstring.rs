@@ -50,9 +50,9 @@ fn element_types(entry: &Entry, place: usize) -> String {
     }
     let is_possible = |&&dtype: &&DType| entry.dtypes().any(|dtypes| dtypes[place] == dtype);
     let names: Vec<&str> = DType::ALL.iter().filter(is_possible).map(|dtype| dtype.name()).collect();
-    if names.len() == DType::ALL.len() {
-        "of any type".to_owned()
-    } else {
-        format!("of {}", names.join(" or "))
+    match names.split_last() {
+        _ if names.len() == DType::ALL.len() => "of any type".to_owned(),
+        Some((last, others @ [_, ..])) => format!("of {} or {last}", others.join(", ")),
+        _ => format!("of {}", names.concat()),
     }
 }

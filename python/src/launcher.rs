@@ -37,14 +37,16 @@ impl Launcher {
             refusal.into_exception(py, entry.name(), parameter.name())
         };
 
-        let mut arrays = PerParameter::new();
+        let mut arrays = PerParameter::<Array>::new();
         let mut scalars = PerParameter::new();
         let mut constants = PerParameter::new();
         for (parameter, object) in given {
             if parameter.is_tensor() {
                 let object = object.ok_or_else(|| missing(parameter))?;
                 let access = if parameter.kind() == Kind::Output { Access::Write } else { Access::Read };
-                arrays.push(Array::read(&object, access).map_err(|refusal| refuse(parameter, refusal))?);
+                let place = arrays.len();
+                arrays.push(Array::blank(access));
+                arrays[place].read(&object).map_err(|refusal| refuse(parameter, refusal))?;
                 continue;
             }
             let value = match object {

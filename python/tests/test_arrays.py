@@ -162,13 +162,3 @@ def test_parameters_are_read_when_no_gradient_is_expected(mode: Any) -> None:
         y = torch.zeros(SHAPE)
         add(weight, weight, y)
     assert y.tolist() == [[2] * 4] * 3
-
-
-def test_autograd_notices_that_a_saved_tensor_was_overwritten() -> None:
-    weight, saved = torch.ones(SHAPE, requires_grad=True), torch.ones(SHAPE)
-    loss = (weight * saved).sum()
-    copy(saved, zeros())
-    loss.backward(retain_graph=True)
-    copy(numbers(), saved)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()

@@ -1,11 +1,16 @@
 //! Reads any array that speaks DLPack.
 
+use std::ffi::{c_int, c_void};
+
 use dlpark::DlpackFlags;
-use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType, DLPACK_MAJOR_VERSION, DLTensor};
+use dlpark::ffi::{
+    DLDataType, DLDataTypeCode, DLDeviceType, DLPACK_MAJOR_VERSION, DLPackExchangeAPI,
+    DLPackExchangeAPIHeader, DLTensor,
+};
 use dlpark::python::{ImportedDlpack, from_dlpack};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyCapsule, PyDict};
 use tegula::DType;
 
 use super::{Access, Array, read_only};
@@ -14,21 +19,56 @@ use crate::errors::Refusal;
 /// Page-locked memory is the CPU's too.
 const HOST_MEMORY: [DLDeviceType; 3] = [DLDeviceType::CPU, DLDeviceType::CUDAHOST, DLDeviceType::ROCMHOST];
 
+/// The function of DLPack's C exchange API that describes an array without allocating.
+#[derive(Clone, Copy)]
+pub(super) struct Exchange(unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int);
+
+impl Exchange {
+    /// `dlpark` has a wrapper too, but it also asks for a stream, which is time lost on the CPU.
+    pub(super) fn offered_by(class: &Bound<'_, PyAny>) -> Option<Self> {
+        let capsule = class.getattr("__dlpack_c_exchange_api__").ok()?.cast_into::<PyCapsule>().ok()?;
+        let table = capsule.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
+        // SAFETY: every version of the table starts with this header, which says what follows it.
+        let table = unsafe {
+            let is_known =
+                table.cast::<DLPackExchangeAPIHeader>().as_ref().version.major == DLPACK_MAJOR_VERSION;
+            is_known.then(|| table.cast::<DLPackExchangeAPI>().as_ref())?
+        };
+        table.dltensor_from_py_object_no_sync.map(Self)
+    }
+
+    /// # Safety
+    ///
+    /// The object is an instance of the class that offered this.
+    #[inline]
+    pub(super) unsafe fn read(self, object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
+        let mut view = DLTensor::default();
+        // SAFETY: the object is the producer's own, and the view stays valid until Python code runs.
+        unsafe {
+            if self.0(object.as_ptr().cast(), &mut view) != 0 {
+                return Err(PyErr::fetch(object.py()).into());
+            }
+            describe(object, &view, array)
+        }
+    }
+}
+
 /// Borrows the object's memory through its `__dlpack__` method.
-pub(super) fn borrow(object: &Bound<'_, PyAny>, access: Access) -> Result<Array, Refusal> {
+pub(super) fn borrow(object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
     let loan = from_dlpack(export(object)?.as_borrowed(), None, None)?;
-    if access == Access::Write && loan.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED) {
+    let is_writable = !loan.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
+    if array.access == Access::Write && !is_writable {
         return Err(read_only());
     }
     // SAFETY: the producer keeps a description valid until its loan ends.
-    let mut array = unsafe {
+    unsafe {
         match &loan {
-            ImportedDlpack::Legacy(managed) => describe(object, managed.tensor(), access),
-            ImportedDlpack::Versioned(managed) => describe(object, managed.tensor(), access),
+            ImportedDlpack::Legacy(managed) => describe(object, managed.tensor(), array),
+            ImportedDlpack::Versioned(managed) => describe(object, managed.tensor(), array),
         }
     }?;
     array.loan = Some(loan);
-    Ok(array)
+    Ok(())
 }
 
 fn export<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -46,18 +86,13 @@ fn export<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 ///
 /// The tensor's shape, and its strides unless they are null, have an entry for each dimension.
 #[inline]
-pub(super) unsafe fn describe(
-    object: &Bound<'_, PyAny>,
-    tensor: &DLTensor,
-    access: Access,
-) -> Result<Array, Refusal> {
+unsafe fn describe(object: &Bound<'_, PyAny>, tensor: &DLTensor, array: &mut Array) -> Result<(), Refusal> {
     if !HOST_MEMORY.contains(&tensor.device.device_type) {
         return Err(elsewhere(object));
     }
-    let dtype = element_type(tensor.dtype).ok_or_else(|| Refusal::unknown_element(object))?;
+    array.dtype = element_type(tensor.dtype).ok_or_else(|| Refusal::unknown_element(object))?;
     let rank = usize::try_from(tensor.ndim).map_err(|_| Refusal::value("has a negative rank"))?;
-    let address = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
-    let mut array = Array::at(address, dtype, access);
+    array.address = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
     for dimension in 0..rank {
         // SAFETY: the caller promises these entries.
         unsafe {
@@ -75,7 +110,7 @@ pub(super) unsafe fn describe(
     if tensor.data.is_null() && !array.shape.contains(&0) {
         return Err(Refusal::value("has a shape but no memory"));
     }
-    Ok(array)
+    Ok(())
 }
 
 fn element_type(dtype: DLDataType) -> Option<DType> {

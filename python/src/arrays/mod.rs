@@ -1,9 +1,11 @@
 //! Finds the memory behind a Python array, by the fastest way that its type offers.
 
+mod accessor;
 mod dlpack;
 mod numpy;
 mod torch;
 
+use std::ptr;
 use std::sync::OnceLock;
 
 use dlpark::python::ImportedDlpack;
@@ -47,19 +49,21 @@ enum Reader {
 
 impl Array {
     #[inline]
-    pub(crate) fn read(object: &Bound<'_, PyAny>, access: Access) -> Result<Self, Refusal> {
-        match reader_for(object)? {
-            // SAFETY: this reader is chosen only for the types that `numpy::owns`.
-            Reader::NumPy => unsafe { numpy::read(object, access) },
-            Reader::Torch(torch) => torch.read(object, access),
-            Reader::DLPack => dlpack::borrow(object, access),
-        }
+    pub(crate) fn blank(access: Access) -> Self {
+        let (shape, strides) = (SmallVec::new(), SmallVec::new());
+        Self { address: ptr::null_mut(), dtype: DType::U8, shape, strides, access, loan: None }
     }
 
-    /// An array of rank 0, to which a reader adds the dimensions.
+    /// Fills in a blank array. Returning a new one through each layer would cost more than reading it.
     #[inline]
-    fn at(address: *mut u8, dtype: DType, access: Access) -> Self {
-        Self { address, dtype, shape: SmallVec::new(), strides: SmallVec::new(), access, loan: None }
+    pub(crate) fn read(&mut self, object: &Bound<'_, PyAny>) -> Result<(), Refusal> {
+        match reader_for(object)? {
+            // SAFETY: this reader is chosen only for the types that `numpy::owns`.
+            Reader::NumPy => unsafe { numpy::read(object, self) },
+            // SAFETY: and this one only for subclasses of `torch.Tensor`.
+            Reader::Torch(torch) => unsafe { torch.read(object, self) },
+            Reader::DLPack => dlpack::borrow(object, self),
+        }
     }
 }
 

@@ -60,7 +60,7 @@ pub(super) fn owns(class: &Bound<'_, PyType>) -> Result<bool, Refusal> {
 ///
 /// NumPy [`owns`] the object's type.
 #[inline]
-pub(super) unsafe fn read(object: &Bound<'_, PyAny>, access: Access) -> Result<Array, Refusal> {
+pub(super) unsafe fn read(object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
     let fields = object.as_ptr().cast::<ArrayObject>();
     // SAFETY: the object is an array, and every array holds a descriptor.
     let (number, byte_order) = unsafe { ((*(*fields).element).number, (*(*fields).element).byte_order) };
@@ -76,10 +76,10 @@ pub(super) unsafe fn read(object: &Bound<'_, PyAny>, access: Access) -> Result<A
 
     // SAFETY: as above. No Python code runs from here on, so nothing changes.
     let &ArrayObject { data, rank, shape, byte_strides, flags, .. } = unsafe { &*fields };
-    if access == Access::Write && flags & WRITEABLE == 0 {
+    if array.access == Access::Write && flags & WRITEABLE == 0 {
         return Err(read_only());
     }
-    let mut array = Array::at(data, dtype, access);
+    (array.address, array.dtype) = (data, dtype);
     let width = dtype.bytes().cast_signed();
     for dimension in 0..rank as usize {
         // SAFETY: both lists have an entry for each dimension.
@@ -90,7 +90,7 @@ pub(super) unsafe fn read(object: &Bound<'_, PyAny>, access: Access) -> Result<A
         array.shape.push(length);
         array.strides.push(stride >> width.trailing_zeros());
     }
-    Ok(array)
+    Ok(())
 }
 
 /// The numbers are those of `NPY_TYPES`.

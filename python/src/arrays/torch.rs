@@ -1,25 +1,21 @@
 //! Reads PyTorch tensors, and minds what DLPack does not say about them.
 
-use dlpark::python::consumer::exchange::ExchangeApi;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use super::{Access, Array, dlpack, loaded_module};
+use super::accessor::Accessor;
+use super::dlpack::{self, Exchange};
+use super::{Array, loaded_module};
 use crate::errors::Refusal;
 
-/// The parts of PyTorch that every launch uses, looked up once.
+/// The parts of PyTorch that every launch uses, looked up once. They are most of a small launch's time.
 pub(super) struct Torch {
     /// `__dlpack__` costs more than a small launch, but is all that older releases have.
-    exchange: Option<ExchangeApi>,
+    exchange: Option<Exchange>,
+    requires_grad: Accessor,
+    is_neg: Accessor,
     is_grad_enabled: Py<PyAny>,
-    increment_version: Py<PyAny>,
 }
-
-// SAFETY: `ExchangeApi` points to a constant table of functions that lives as long as the process.
-unsafe impl Send for Torch {}
-// SAFETY: as above.
-unsafe impl Sync for Torch {}
 
 impl Torch {
     /// PyTorch, if the object is one of its tensors.
@@ -36,47 +32,38 @@ impl Torch {
         if !class.getattr("__torch_dispatch__")?.is(&tensor.getattr("__torch_dispatch__")?) {
             return Err(Refusal::wrong_type(object, "a plain tensor"));
         }
-        Ok(Some(TORCH.get_or_try_init(object.py(), || Self::look_up(&torch, object))?))
+        let look_up = || -> PyResult<Self> {
+            Ok(Self {
+                exchange: Exchange::offered_by(&tensor),
+                requires_grad: Accessor::property(&tensor, "requires_grad")?,
+                is_neg: Accessor::method(&tensor, "is_neg", object)?,
+                is_grad_enabled: torch.getattr("is_grad_enabled")?.unbind(),
+            })
+        };
+        Ok(Some(TORCH.get_or_try_init(object.py(), look_up)?))
     }
 
-    fn look_up(torch: &Bound<'_, PyAny>, tensor: &Bound<'_, PyAny>) -> PyResult<Self> {
-        // The public function is a Python wrapper that would double this one's cost.
-        let increment_version =
-            torch
-                .getattr("_C")
-                .and_then(|native| native.getattr("_increment_version"))
-                .or_else(|_| torch.py().import("torch.autograd.graph")?.getattr("increment_version"))?;
-        Ok(Self {
-            exchange: ExchangeApi::from_object(tensor.as_borrowed()).ok().flatten(),
-            is_grad_enabled: torch.getattr("is_grad_enabled")?.unbind(),
-            increment_version: increment_version.unbind(),
-        })
-    }
-
+    /// # Safety
+    ///
+    /// The object is a `torch.Tensor`.
     #[inline]
-    pub(super) fn read(&self, tensor: &Bound<'_, PyAny>, access: Access) -> Result<Array, Refusal> {
-        let py = tensor.py();
-        if tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            && self.is_grad_enabled.bind(py).call0()?.is_truthy()?
-        {
+    pub(super) unsafe fn read(&self, tensor: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
+        // SAFETY: both are attributes of `torch.Tensor`.
+        let (requires_grad, is_neg) =
+            unsafe { (self.requires_grad.is_true(tensor)?, self.is_neg.is_true(tensor)?) };
+        if requires_grad && self.is_grad_enabled.bind(tensor.py()).call0()?.is_truthy()? {
             return Err(Refusal::value(
                 "requires grad, but kernels record no gradients: use `torch.no_grad()` or `.detach()`",
             ));
         }
-        // The conjugate bit needs no check: only complex tensors have it.
-        if tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()? {
+        // The conjugate bit needs no such check: only complex tensors have it.
+        if is_neg {
             return Err(Refusal::value("is a view whose memory has the other sign: use `.resolve_neg()`"));
         }
-        if access == Access::Write {
-            // A later backward pass must notice that a tensor which it saved has been overwritten.
-            self.increment_version.bind(py).call1(((tensor,),))?;
+        match self.exchange {
+            // SAFETY: `torch.Tensor` offered it.
+            Some(exchange) => unsafe { exchange.read(tensor, array) },
+            None => dlpack::borrow(&tensor.call_method0("detach")?, array),
         }
-        let Some(exchange) = &self.exchange else {
-            return dlpack::borrow(&tensor.call_method0("detach")?, access);
-        };
-        exchange.with_tensor_view_no_sync(tensor.as_borrowed(), |view, _stream| {
-            // SAFETY: the view is valid during this call.
-            unsafe { dlpack::describe(tensor, view, access) }
-        })?
     }
 }
