@@ -14,7 +14,7 @@ from .measure import describe_failure, measure, measure_machine
 from .options import DEVICES, chosen_cases, parse_options
 from .results import OURS, Record, Result
 from .summary import summary_rows
-from .tables import machine_sentences, markdown_table, terminal_header, terminal_line
+from .tables import crowding_note, machine_sentences, markdown_table, terminal_header, terminal_line
 
 
 def fill_compile_cache(cases: Sequence[Case], device: Device) -> None:
@@ -58,7 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     record = open_record(options.results, device, measuring=not options.report)
     print(machine_sentences(record.machine), terminal_header(), sep="\n\n")
     for case in cases:
-        if not options.report and not (options.resume and case.key in record.results):
+        saved = record.results.get(case.key)
+        is_settled = saved is not None and not saved.crowded and OURS not in saved.failures
+        if not options.report and not (options.resume and is_settled):
             record.results[case.key] = measure_case(case, options, device, record)
             if options.results:
                 record.save(options.results)
@@ -66,7 +68,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(terminal_line(record.results[case.key]), flush=True)
 
     results = record.of(cases)
-    print("\n" + markdown_table(summary_rows(results, record.machine), padded=True))
+    print(
+        "",
+        markdown_table(summary_rows(results, record.machine), padded=True),
+        *crowding_note(results),
+        sep="\n",
+    )
     if options.publish:
         from .publish import publish  # only this needs Matplotlib
 

@@ -56,7 +56,7 @@ def copy_bandwidth(footprint: int) -> float:
             lambda: np.copyto(*whole),
             lambda: list(pool.map(np.copyto, *parts)),
         ]
-        return 2 * source.nbytes / min(sample(wall_time, copy) for copy in copies * TRIES)
+        return 2 * source.nbytes / min(sample(wall_time, copy).seconds for copy in copies * TRIES)
 
 
 def multiply_add_loop(lanes: int, chains: int, trips: int) -> str:
@@ -91,7 +91,7 @@ def peak_flops() -> float:
         engine.finalize_object()
         spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("spin"))
         zeros = [(ctypes.c_float * lanes)() for _ in range(threads)]
-        seconds = min(sample(wall_time, lambda: list(pool.map(spin, zeros))) for _ in range(TRIES))
+        seconds = min(sample(wall_time, lambda: list(pool.map(spin, zeros))).seconds for _ in range(TRIES))
     return 2 * lanes * chains * trips * threads / seconds
 
 

@@ -1,5 +1,6 @@
 """Checks and times one case."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
@@ -61,7 +62,7 @@ def fastest_right_call(calls: Sequence[Call], buffers: Buffers, device: Device) 
     if failures and not right:
         raise failures[0]
     if len(right) > 1:
-        return min(right, key=lambda call: sample(device.time, call))
+        return min(right, key=lambda call: sample(device.time, call).seconds)
     return right[0] if right else None
 
 
@@ -83,15 +84,18 @@ def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machi
     if twin := case.twin():
         enter(TWIN, tegula_calls, Buffers(twin, device.name))
 
+    crowded_samples: Counter[str] = Counter()
     for number in range(rounds if calls else 0):
-        times = time_round(device.time, calls, number)
-        for name, seconds in times.items():
+        samples = time_round(device.time, calls, number)
+        for name, (seconds, crowded) in samples.items():
             result.seconds.setdefault(name, []).append(seconds)
-        if number + 1 >= SLOW_ROUNDS and sum(times.values()) > SLOW_ROUND_SECONDS:
+            crowded_samples[name] += crowded
+        if number + 1 >= SLOW_ROUNDS and sum(seconds for seconds, _ in samples.values()) > SLOW_ROUND_SECONDS:
             break
         # One round may have been disturbed, so a peer is dropped only on the best of two or more.
         best = {peer: min(result.seconds[peer]) for peer in peers if peer in calls}
         for peer, seconds in best.items():
             if number > 0 and seconds > HOPELESS * min(best.values()):
                 del calls[peer]
+    result.crowded = any(2 * count >= len(result.seconds[name]) for name, count in crowded_samples.items())
     return result

@@ -61,7 +61,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
 
     add = parser.add_argument_group("results").add_argument
     add("--results", type=Path, help="the JSON file to merge into; default target/benchmarks/DEVICE.json")
-    add("--resume", action="store_true", help="skip the cases that the file has")
+    add("--resume", action="store_true", help="skip saved cases, unless they failed or were crowded")
     page = ROOT / "docs" / "performance.md"
     add("--publish", type=Path, nargs="?", const=page, metavar="PAGE", help="write the file's results there")
 

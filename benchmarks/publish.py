@@ -6,7 +6,7 @@ from pathlib import Path
 from .chart import draw_chart
 from .results import Machine, Result
 from .summary import summary_rows
-from .tables import group_sections, machine_sentences, markdown_table
+from .tables import crowding_note, group_sections, machine_sentences, markdown_table
 
 
 def publish(results: Sequence[Result], machine: Machine, device: str, page: Path) -> None:
@@ -24,6 +24,7 @@ def publish(results: Sequence[Result], machine: Machine, device: str, page: Path
         machine_sentences(machine),
         f"![Each kernel's speed against its best peer]({chart.name})",
         markdown_table(summary_rows(results, machine)),
+        *crowding_note(results),
         *group_sections(results),
         end,
     ]

@@ -39,6 +39,9 @@ class Result:
     floor: float | None = None
     """The seconds that the machine's bandwidth or peak allows."""
 
+    crowded: bool = False
+    """Whether half of some contender's samples were short of cores, so that its median is in doubt."""
+
     def median(self, contender: str) -> float | None:
         return statistics.median(self.seconds[contender]) if contender in self.seconds else None
 

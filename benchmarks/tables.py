@@ -39,7 +39,7 @@ def cells(result: Result) -> dict[str, str]:
     share, twin = result.share_of_floor, result.speed_against_twin
     twin_title = "Speed against f32" if result.case.group == "narrow" else "Speed against aligned"
     return {
-        "Case": result.case.name,
+        "Case": result.case.name + " †" * result.crowded,
         **{TITLES[contender]: time_cell(result, contender) for contender in (OURS, *PEERS)},
         "Best peer ÷ ours": ratio_cell(result),
         "Our rate": rate_cell(result),
@@ -81,6 +81,11 @@ def machine_sentences(machine: Machine) -> str:
         f"Beyond its {machine.cache_bytes >> 20} MiB of cache, the machine copies "
         f"{machine.memory_bandwidth / 1e9:.1f} GB/s. Its f32 peak is {machine.peak_flops / 1e9:.0f} GFLOP/s."
     )
+
+
+def crowding_note(results: Sequence[Result]) -> Iterator[str]:
+    if crowded := sum(result.crowded for result in results):
+        yield f"† Threads queued for cores in {crowded} of {len(results)} cases, whose times are in doubt."
 
 
 def group_sections(results: Sequence[Result]) -> Iterator[str]:

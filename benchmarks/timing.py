@@ -2,9 +2,10 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 Timer = Callable[[Callable[[], object], int], float]
 """The seconds that a number of calls take together."""
@@ -14,15 +15,32 @@ WARM_SECONDS = 5e-3
 SAMPLE_SECONDS = 15e-3
 LONG_CALL_SECONDS = 0.1  # such a call warms itself in a small part of its time
 LONGEST_SPIN_SECONDS = 0.3
+RETRY_SECONDS = 0.15
+TOLERATED_QUEUEING = 0.2  # of a sample's time
 THREADS = Path("/proc/self/task")
 
 
+class Sample(NamedTuple):
+    seconds: float
+
+    crowded: bool
+    """Whether threads had to queue for cores at every try."""
+
+
+def thread_reports(name: str) -> Iterator[str]:
+    """What Linux says of each of the process's threads. Other systems say nothing."""
+    for report in THREADS.glob(f"*/{name}"):
+        with suppress(OSError):  # the thread has just ended
+            yield report.read_text()
+
+
 def running_threads() -> int:
-    running = 0
-    for thread in THREADS.iterdir():
-        with suppress(OSError):  # it has just ended
-            running += (thread / "stat").read_text().rpartition(")")[2].split()[0] == "R"
-    return running
+    return sum(report.rpartition(")")[2].split()[0] == "R" for report in thread_reports("stat"))
+
+
+def seconds_queued() -> float:
+    """How long threads have been ready to run but without a core."""
+    return sum(int(report.split()[1]) for report in thread_reports("schedstat")) / 1e9
 
 
 def let_threads_sleep() -> None:
@@ -32,9 +50,24 @@ def let_threads_sleep() -> None:
         time.sleep(2e-3)
 
 
-def sample(timer: Timer, call: Callable[[], object]) -> float:
-    """The median seconds for one warm call."""
+def sample(timer: Timer, call: Callable[[], object]) -> Sample:
+    """The time of one warm call.
+
+    A thread that wakes may share the caller's core for a while, and then an OpenMP barrier takes
+    milliseconds. That is no measure of the library, so a sample is taken again if threads queued.
+    """
     let_threads_sleep()
+    samples: list[float] = []
+    deadline = time.monotonic() + RETRY_SECONDS
+    while not samples or time.monotonic() < deadline:
+        start, queued = time.monotonic(), seconds_queued()
+        samples.append(median_call(timer, call))
+        if seconds_queued() - queued < TOLERATED_QUEUEING * (time.monotonic() - start):
+            return Sample(min(samples), crowded=False)
+    return Sample(min(samples), crowded=True)
+
+
+def median_call(timer: Timer, call: Callable[[], object]) -> float:
     spent = timer(call, 1)
     if spent > LONG_CALL_SECONDS:
         return spent
@@ -49,7 +82,7 @@ def sample(timer: Timer, call: Callable[[], object]) -> float:
     return statistics.median(batches) / batch
 
 
-def time_round(timer: Timer, calls: Mapping[str, Callable[[], object]], number: int) -> dict[str, float]:
+def time_round(timer: Timer, calls: Mapping[str, Callable[[], object]], number: int) -> dict[str, Sample]:
     """One sample of each call. Each round starts one call later, and odd rounds run backwards."""
     names = list(calls)
     first = number // 2 % len(names)

@@ -72,10 +72,10 @@ def test_runs_merge_and_a_failure_is_published(tmp_path: Path, monkeypatch: pyte
     first = Record.load(saved).results
 
     monkeypatch.setattr(tegula.kernels, "exp", tegula.kernels.copy)
-    assert main([*options, "--kernels=add,exp", "--resume"]) == 1
+    assert main([*options, "--kernels=exp"]) == 1
 
     assert first.items() < Record.load(saved).results.items()
     text = page.read_text(encoding="utf-8")
-    assert "| add 17×65 |" in text
-    assert "| exp 17×65 | failed |" in text
+    assert "| add 17×65" in text
+    assert "- exp 17×65, Tegula: differs from f64" in text
     assert "1 failed" in (tmp_path / "performance-cpu.svg").read_text(encoding="utf-8")
