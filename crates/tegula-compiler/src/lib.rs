@@ -1,1 +1,15 @@
-//! Tegula's planner, lowering and emitters (internal).
+//! Tegula's compiler: a pure function of a kernel's IR, the class of its arguments and a target.
+//!
+//! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
+
+mod choices;
+mod class;
+pub mod cpu;
+mod flatten;
+mod lengths;
+mod machine;
+mod rewrite;
+mod survey;
+
+pub use choices::Choices;
+pub use class::Class;

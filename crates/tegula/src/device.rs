@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::backend::Backend;
+use crate::backend::{self, Backend};
 use crate::{Error, ErrorKind, Result};
 
 /// Somewhere to keep tensors and run kernels. A launch runs on the device of its arguments.
@@ -24,6 +24,7 @@ impl Device {
 
     /// This machine's processor, with all its cores.
     pub fn cpu() -> Result<Self> {
+        backend::cpu::check()?;
         Ok(HOST.clone())
     }
 

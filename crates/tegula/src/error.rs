@@ -104,3 +104,15 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<tegula_runtime::Error> for Error {
+    fn from(error: tegula_runtime::Error) -> Self {
+        let kind = match error {
+            tegula_runtime::Error::NoLlvm(_) | tegula_runtime::Error::Setting { .. } => ErrorKind::Device,
+            tegula_runtime::Error::OutOfMemory { .. } => ErrorKind::OutOfMemory,
+            tegula_runtime::Error::CodeGeneration(_) | tegula_runtime::Error::Load(_) => ErrorKind::Internal,
+        };
+        Self::new(kind, error.to_string())
+    }
+}

@@ -1,5 +1,6 @@
 //! Hands a checked launch to the code that runs it on its device.
 
+pub(crate) mod cpu;
 mod reference;
 
 use tegula_ir::Argument;
@@ -23,7 +24,9 @@ pub(crate) struct Call<'a> {
 
 /// What the back ends keep for one kernel between launches. All threads that launch it share this.
 #[derive(Default)]
-pub(crate) struct Compiled {}
+pub(crate) struct Compiled {
+    cpu: cpu::Variants,
+}
 
 impl Backend {
     pub(crate) fn name(&self) -> &str {
@@ -35,13 +38,12 @@ impl Backend {
 
     pub(crate) fn description(&self) -> String {
         match self {
-            Self::Cpu => format!("{} processor", std::env::consts::ARCH),
+            Self::Cpu => cpu::description(),
             Self::Reference => reference::DESCRIPTION.to_owned(),
         }
     }
 }
 
-// The CPU has no back end of its own yet, so both methods give its calls to the interpreter.
 impl Compiled {
     /// # Safety
     ///
@@ -50,13 +52,16 @@ impl Compiled {
     pub(crate) unsafe fn launch(&self, backend: &Backend, call: Call<'_>) -> Result<()> {
         match backend {
             // SAFETY: the caller's promise is the same.
-            Backend::Cpu | Backend::Reference => unsafe { reference::launch(call) },
+            Backend::Cpu => unsafe { self.cpu.launch(call) },
+            // SAFETY: as above.
+            Backend::Reference => unsafe { reference::launch(call) },
         }
     }
 
     pub(crate) fn explain(&self, backend: &Backend, call: Call<'_>) -> Result<Explanation> {
         match backend {
-            Backend::Cpu | Backend::Reference => Ok(reference::explain(call)),
+            Backend::Cpu => self.cpu.explain(call),
+            Backend::Reference => Ok(reference::explain(call)),
         }
     }
 }

@@ -1,0 +1,181 @@
+//! Writes Machine IR as LLVM IR text.
+//!
+//! LLVM only selects instructions and allocates registers. The text never asks for anything that the target
+//! would turn into a library call, because objects are loaded with no linker.
+
+mod control;
+mod elementwise;
+mod memory;
+mod syntax;
+
+use std::collections::BTreeSet;
+
+use tegula_ir::DType;
+
+use self::syntax::{Operand, type_name};
+use super::{ENTRY_SYMBOL, Isa, Target};
+use crate::machine::{Expr, Program, Reg, Type};
+
+pub(crate) fn emit(program: &Program, target: &Target) -> String {
+    let mut emitter = Emitter {
+        program,
+        isa: target.isa,
+        function: Function::default(),
+        finished: String::new(),
+        declarations: BTreeSet::new(),
+        names: 0,
+    };
+    emitter.define_function(
+        &format!("i32 @{ENTRY_SYMBOL}"),
+        &emitter.operands(&program.body.params),
+        |this| {
+            this.block(&program.body);
+            this.line("ret i32 0");
+        },
+    );
+    let Emitter { finished, declarations, .. } = emitter;
+    let declarations: String = declarations.into_iter().map(|declaration| declaration + "\n").collect();
+    let bits = target.isa.vector_bytes() * 8;
+    format!(
+        "{finished}{declarations}\n\
+         attributes #0 = {{ nounwind \"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
+         \"prefer-vector-width\"=\"{bits}\" \"probe-stack\"=\"inline-asm\" \"no-builtins\" }}\n\
+         !0 = !{{i32 1}}\n",
+        target.tuning
+    )
+}
+
+struct Emitter<'a> {
+    program: &'a Program,
+    isa: Isa,
+    function: Function,
+    finished: String,
+    declarations: BTreeSet<String>,
+    names: u32,
+}
+
+/// The function being written.
+#[derive(Default)]
+struct Function {
+    allocations: String,
+    text: String,
+    label: String,
+    /// Registers that are another name for a value.
+    aliases: std::collections::HashMap<Reg, Operand>,
+}
+
+impl Emitter<'_> {
+    fn define_function(&mut self, header: &str, params: &[Operand], body: impl FnOnce(&mut Self)) {
+        let outer =
+            std::mem::replace(&mut self.function, Function { label: "entry".into(), ..Function::default() });
+        body(self);
+        let Function { allocations, text, .. } = std::mem::replace(&mut self.function, outer);
+        let params = syntax::list(params);
+        self.finished += &format!("define {header}({params}) #0 {{\nentry:\n{allocations}{text}}}\n\n");
+    }
+
+    fn line(&mut self, instruction: impl AsRef<str>) {
+        self.function.text.extend(["  ", instruction.as_ref(), "\n"]);
+    }
+
+    fn fresh_name(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+
+    fn fresh_value(&mut self, ty: impl Into<String>) -> Operand {
+        Operand::new(ty, self.fresh_name("%t"))
+    }
+
+    /// Writes an instruction that gives a value of type `ty`.
+    fn assign(&mut self, ty: impl Into<String>, instruction: impl AsRef<str>) -> Operand {
+        let result = self.fresh_value(ty);
+        self.line(format!("{} = {}", result.name, instruction.as_ref()));
+        result
+    }
+
+    fn convert(&mut self, opcode: &str, value: &Operand, to: &str) -> Operand {
+        self.assign(to, format!("{opcode} {value} to {to}"))
+    }
+
+    /// Declares an intrinsic, and returns the instruction that calls it.
+    fn intrinsic_call(&mut self, result: &str, name: &str, arguments: &[Operand]) -> String {
+        let types: Vec<&str> = arguments.iter().map(|argument| argument.ty.as_str()).collect();
+        self.declarations.insert(format!("declare {result} @llvm.{name}({})", types.join(", ")));
+        format!("call {result} @llvm.{name}({})", syntax::list(arguments))
+    }
+
+    fn intrinsic(&mut self, result: &str, name: &str, arguments: &[Operand]) -> Operand {
+        let call = self.intrinsic_call(result, name, arguments);
+        self.assign(result, call)
+    }
+
+    fn effect(&mut self, name: &str, arguments: &[Operand]) {
+        let call = self.intrinsic_call("void", name, arguments);
+        self.line(call);
+    }
+
+    fn stack_slot(&mut self, bytes: usize) -> Operand {
+        let slot = self.fresh_value("ptr");
+        self.function.allocations += &format!("  {} = alloca [{bytes} x i8], align 16\n", slot.name);
+        slot
+    }
+
+    fn ty(&self, reg: Reg) -> Type {
+        self.program.regs[reg].ty
+    }
+
+    fn operand(&self, reg: Reg) -> Operand {
+        let ty = self.ty(reg);
+        match &self.program.regs[reg].expr {
+            Some(Expr::Constant(value)) => syntax::constant(*value, ty.lanes()),
+            Some(Expr::Iota) => syntax::lane_list(ty.dtype(), 0..ty.lanes()),
+            _ => self
+                .function
+                .aliases
+                .get(&reg)
+                .cloned()
+                .unwrap_or_else(|| Operand::new(type_name(ty), format!("%{reg}"))),
+        }
+    }
+
+    fn operands(&self, regs: &[Reg]) -> Vec<Operand> {
+        regs.iter().map(|&reg| self.operand(reg)).collect()
+    }
+
+    fn expression(&mut self, ty: Type, expr: &Expr) -> Option<Operand> {
+        let name = type_name(ty);
+        Some(match *expr {
+            Expr::Constant(_) | Expr::Iota => return None,
+            Expr::Splat(value) => {
+                let first = self
+                    .assign(&name, format!("insertelement {name} poison, {}, i32 0", self.operand(value)));
+                self.shuffle(&first, &first, ty, &vec![0; ty.lanes() as usize])
+            }
+            Expr::Map(op, ref operands) => self.elementwise(op, operands, ty),
+            Expr::ScaleByPowerOfTwo(x, n) => self.scale(self.operand(x), self.operand(n), ty),
+            Expr::Shuffle(first, second, ref picks) => {
+                self.shuffle(&self.operand(first), &self.operand(second), ty, picks)
+            }
+            Expr::Lane(vector, lane) => {
+                self.assign(name, format!("extractelement {}, i32 {lane}", self.operand(vector)))
+            }
+            Expr::Offset(pointer, bytes) => self.offset(&self.operand(pointer), &self.operand(bytes)),
+            Expr::AddressOf(pointer) => self.convert("ptrtoint", &self.operand(pointer), "i64"),
+            Expr::Load { place, .. } => self.load(place, ty),
+        })
+    }
+
+    fn shuffle(&mut self, first: &Operand, second: &Operand, ty: Type, picks: &[u32]) -> Operand {
+        let picks = syntax::lane_list(DType::I32, picks.iter().copied());
+        self.assign(type_name(ty), format!("shufflevector {first}, {second}, {picks}"))
+    }
+
+    fn offset(&mut self, pointer: &Operand, bytes: &Operand) -> Operand {
+        self.assign("ptr", format!("getelementptr i8, {pointer}, {bytes}"))
+    }
+
+    fn select(&mut self, condition: &Operand, then: &Operand, otherwise: &Operand) -> Operand {
+        self.assign(&then.ty, format!("select {condition}, {then}, {otherwise}"))
+    }
+}

@@ -1,0 +1,108 @@
+//! A reduction or product whose lanes run along an axis that it removes.
+
+use tegula_ir::{Axis, AxisSet};
+
+use super::Lowering;
+use super::buffer::Buffer;
+use super::cursor::Cursor;
+use super::fold::Fold;
+use crate::machine::{Control, Reg};
+
+/// Enough independent totals to hide the latency of adding.
+const ACCUMULATORS: u32 = 8;
+
+impl Lowering<'_> {
+    pub(super) fn fold_along(
+        &mut self,
+        fold: &Fold<'_>,
+        lane: Option<Axis>,
+        jam: &[(Axis, u32)],
+        result: &Buffer,
+    ) {
+        let jammed: AxisSet = jam.iter().map(|jammed| jammed.0).collect();
+        let others = self.survey.live_axes(fold.result).difference(&jammed);
+        self.for_each(&others, &Cursor::default(), |this, cursor| {
+            this.for_jammed(jam, std::slice::from_ref(cursor), &mut |this, cursors| {
+                let states = this.totals(fold, lane.filter(|&lane| fold.removed.contains(lane)), cursors);
+                // All are read before any is written, since the result may replace the addend.
+                let mut conclude = |(state, cursor): (&Vec<Reg>, &Cursor)| {
+                    let (total, addend) =
+                        (this.conclude(fold, state), fold.addend.map(|addend| this.evaluate(addend, cursor)));
+                    addend.map_or(total, |addend| this.code.add(addend, total))
+                };
+                let totals: Vec<Reg> = states.iter().zip(cursors).map(&mut conclude).collect();
+                totals.into_iter().zip(cursors).for_each(|(total, cursor)| this.write(result, cursor, total));
+            });
+        });
+    }
+
+    /// Visits several positions of each jammed axis at once. At a ragged end the last position is repeated.
+    fn for_jammed(
+        &mut self,
+        jam: &[(Axis, u32)],
+        cursors: &[Cursor],
+        body: &mut dyn FnMut(&mut Self, &[Cursor]),
+    ) {
+        let Some((&(axis, count), rest)) = jam.split_first() else { return body(self, cursors) };
+        let range = self.range(axis, &cursors[0]);
+        self.for_range(range, count.into(), |this, first| {
+            let positions: Vec<Reg> = (0..count).map(|offset| this.clamped(first, offset, range.1)).collect();
+            let cursors: Vec<Cursor> = cursors
+                .iter()
+                .flat_map(|cursor| positions.iter().map(|&position| cursor.at(axis, position)))
+                .collect();
+            this.for_jammed(rest, &cursors, body);
+        });
+    }
+
+    /// The scalar state for each cursor, over all the removed axes.
+    fn totals(&mut self, fold: &Fold<'_>, lane: Option<Axis>, cursors: &[Cursor]) -> Vec<Vec<Reg>> {
+        let parts = fold.state.len();
+        let Some(lane) = lane else {
+            let mut total = |cursor| {
+                let init = self.initial_state(fold, 1);
+                self.fold_each(&fold.removed, cursor, init, &mut |this, cursor, state| {
+                    this.accumulate(fold, &state, &cursor)
+                })
+            };
+            return cursors.iter().map(&mut total).collect();
+        };
+        let mut lanes = self.lanes_for(&fold.values(), None, lane);
+        lanes.unroll = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
+        let init = self.initial_state(fold, lanes.width).repeat(lanes.unroll as usize * cursors.len());
+        let outer = fold.removed.without(lane);
+        let states = self.fold_each(&outer, &cursors[0], init, &mut |this, first, states| {
+            let moved = |cursor: &Cursor| {
+                outer.iter().fold(cursor.clone(), |cursor, axis| cursor.following(&first, axis))
+            };
+            let cursors: Vec<Cursor> = cursors.iter().map(moved).collect();
+            this.lane_loop(&lanes, &cursors, states, &mut |this, vectors, mut states| {
+                for (cursor, state) in vectors.iter().flatten().zip(states.chunks_mut(parts)) {
+                    let next = this.accumulate(fold, state, cursor);
+                    state.copy_from_slice(&next);
+                }
+                states
+            })
+        });
+        let total = |number: usize| {
+            let mut vectors: Vec<Vec<Reg>> =
+                states.chunks(parts).skip(number).step_by(cursors.len()).map(<[Reg]>::to_vec).collect();
+            while vectors.len() > 1 {
+                let (left, right) = (vectors.remove(0), vectors.remove(0));
+                vectors.push(self.merge(fold, &left, &right));
+            }
+            self.merge_lanes(fold, vectors.concat())
+        };
+        (0..cursors.len()).map(total).collect()
+    }
+
+    fn merge_lanes(&mut self, fold: &Fold<'_>, mut state: Vec<Reg>) -> Vec<Reg> {
+        while let width @ 2.. = self.code.lanes(state[0]) {
+            let [low, high] = [0..width / 2, width / 2..width].map(|half| {
+                state.iter().map(|&part| self.code.shuffle(part, part, half.clone())).collect::<Vec<Reg>>()
+            });
+            state = self.merge(fold, &low, &high);
+        }
+        state
+    }
+}

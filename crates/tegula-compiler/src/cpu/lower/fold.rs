@@ -1,0 +1,171 @@
+//! What a reduction or a product accumulates, apart from the order of its loops.
+
+use tegula_ir::{Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Value};
+
+use super::buffer::Buffer;
+use super::cursor::Cursor;
+use super::{Binding, Lowering};
+use crate::machine::Reg;
+
+pub(super) struct Fold<'f> {
+    pub(super) result: Value,
+    /// What each point contributes: one value, or two to multiply.
+    pub(super) terms: Vec<Value>,
+    /// What a product adds its sum to, unless that is zero.
+    pub(super) addend: Option<Value>,
+    /// The axes with loops that are summed away.
+    pub(super) removed: AxisSet,
+    pub(super) side_outputs: &'f [(Value, Buffer)],
+    /// The types of the state: the total, or the best element and its distance from the axis's start.
+    pub(super) state: Vec<DType>,
+    op: ReduceOp,
+    /// The axis of an `argmax` or `argmin`.
+    searched: Option<Axis>,
+}
+
+impl Fold<'_> {
+    pub(super) fn values(&self) -> Vec<Value> {
+        self.terms.iter().copied().chain(self.side_outputs.iter().map(|output| output.0)).collect()
+    }
+
+    /// Whether the state is the result.
+    pub(super) fn is_total(&self) -> bool {
+        self.searched.is_none()
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn fold<'f>(&self, id: OpId, side_outputs: &'f [(Value, Buffer)]) -> Fold<'f> {
+        let (kernel, op) = (self.kernel, &self.kernel.ops[id]);
+        let (result, operands) = (op.results[0], op.kind.operands());
+        let removed = kernel.union_of_axes(operands.iter().copied()).difference(kernel.axes_of(result));
+        let (op, terms, addend) = match op.kind {
+            OpKind::Reduce { op: ReduceOp::Sum, value, .. } => (ReduceOp::Sum, self.factors(value), None),
+            OpKind::Reduce { op, value, .. } => (op, vec![value], None),
+            _ => (
+                ReduceOp::Sum,
+                operands[..2].to_vec(),
+                Some(operands[2]).filter(|&acc| !crate::rewrite::is_zero(kernel, acc)),
+            ),
+        };
+        let searched = removed.iter().next().filter(|_| op.combiner().is_none());
+        let distance = searched.map(|axis| match self.survey.lengths.bound(axis).map(i32::try_from) {
+            Some(Ok(_)) => DType::I32,
+            _ => DType::I64,
+        });
+        let state = [kernel.dtype(terms[0])].into_iter().chain(distance).collect();
+        Fold {
+            result,
+            terms,
+            addend,
+            removed: self.survey.lengths.live(&removed),
+            side_outputs,
+            state,
+            op,
+            searched,
+        }
+    }
+
+    /// A sum of products may fuse.
+    fn factors(&self, value: Value) -> Vec<Value> {
+        match (&self.bindings[value], self.kernel.definition(value)) {
+            (Binding::Unbound, Some(OpKind::Map(Elementwise::Binary(BinaryOp::Mul), factors))) => {
+                factors.to_vec()
+            }
+            _ => vec![value],
+        }
+    }
+
+    /// A search starts from the first position, which is right if no element ever beats the identity.
+    pub(super) fn initial_state(&mut self, fold: &Fold<'_>, width: u32) -> Vec<Reg> {
+        let op = match fold.op {
+            ReduceOp::ArgMax => ReduceOp::Max,
+            ReduceOp::ArgMin => ReduceOp::Min,
+            op => op,
+        };
+        let values = [op.identity(fold.state[0])]
+            .into_iter()
+            .chain(fold.state[1..].iter().map(|&dtype| tegula_ir::Scalar::zero(dtype)));
+        let constants: Vec<Reg> = values.map(|value| self.code.literal(value)).collect();
+        constants.into_iter().map(|constant| self.code.splat(constant, width)).collect()
+    }
+
+    /// The state after the elements at the cursor. Positions must come in order within each lane.
+    pub(super) fn accumulate(&mut self, fold: &Fold<'_>, state: &[Reg], cursor: &Cursor) -> Vec<Reg> {
+        let evaluated = self.evaluate_all(fold.values(), cursor);
+        for (value, buffer) in fold.side_outputs {
+            let elements = self.plain(evaluated[value], cursor);
+            self.write(buffer, cursor, elements);
+        }
+        let terms: Vec<Reg> = fold.terms.iter().map(|term| self.plain(evaluated[term], cursor)).collect();
+        let next = match (fold.searched, fold.op.combiner(), &terms[..]) {
+            (Some(axis), ..) => {
+                let (distance, wins) =
+                    (self.distance(axis, fold.state[1], cursor), self.beats(fold, terms[0], state[0]));
+                self.choose(wins, &[terms[0], distance], state)
+            }
+            (None, Some(combiner), &[term]) => vec![self.code.binary(combiner, state[0], term)],
+            _ => vec![self.code.map(Elementwise::MulAdd, &[terms[0], terms[1], state[0]])],
+        };
+        // Lanes past the end of a removed axis must add nothing, whatever was made of them.
+        match cursor
+            .lane()
+            .filter(|&lane| fold.removed.contains(lane))
+            .and_then(|_| self.existing_lanes(cursor))
+        {
+            Some(existing) => self.choose(existing, &next, state),
+            None => next,
+        }
+    }
+
+    /// Joins two states, whose positions may be in any order.
+    pub(super) fn merge(&mut self, fold: &Fold<'_>, left: &[Reg], right: &[Reg]) -> Vec<Reg> {
+        if let Some(combiner) = fold.op.combiner() {
+            return vec![self.code.binary(combiner, left[0], right[0])];
+        }
+        let (right_wins, left_wins) =
+            (self.beats(fold, right[0], left[0]), self.beats(fold, left[0], right[0]));
+        let (holds_its_own, is_earlier) =
+            (self.code.not(left_wins), self.code.compare(CompareOp::Lt, right[1], left[1]));
+        let wins_tie = self.code.and(holds_its_own, is_earlier);
+        let takes_right = self.code.or(right_wins, wins_tie);
+        self.choose(takes_right, right, left)
+    }
+
+    /// The result for a state, leaving out the addend.
+    pub(super) fn conclude(&mut self, fold: &Fold<'_>, state: &[Reg]) -> Reg {
+        let Some(axis) = fold.searched else { return state[0] };
+        let (start, end) = self.range(axis, &Cursor::default());
+        let (distance, missing) = (self.code.cast(state[1], DType::I64), self.code.int(-1));
+        let (position, exists) =
+            (self.code.add(distance, start), self.code.compare(CompareOp::Lt, start, end));
+        self.code.select(exists, position, missing)
+    }
+
+    fn distance(&mut self, axis: Axis, dtype: DType, cursor: &Cursor) -> Reg {
+        let (start, position) = (self.range(axis, &Cursor::default()).0, self.position(axis, cursor));
+        let first = self.code.sub(position, start);
+        let first = self.code.cast(first, dtype);
+        if cursor.lane() != Some(axis) {
+            return first;
+        }
+        let numbers = self.code.iota(dtype, cursor.width());
+        self.code.add(first, numbers)
+    }
+
+    /// Whether `challenger` is strictly better. NaN is best of all.
+    fn beats(&mut self, fold: &Fold<'_>, challenger: Reg, best: Reg) -> Reg {
+        let no_better = if fold.op == ReduceOp::ArgMax { CompareOp::Le } else { CompareOp::Ge };
+        let (loses, is_beatable) =
+            (self.code.compare(no_better, challenger, best), self.code.compare(CompareOp::Eq, best, best));
+        let does_not_lose = self.code.not(loses);
+        self.code.and(does_not_lose, is_beatable)
+    }
+
+    pub(super) fn choose(&mut self, condition: Reg, then: &[Reg], otherwise: &[Reg]) -> Vec<Reg> {
+        then.iter()
+            .zip(otherwise)
+            .map(|(&then, &otherwise)| self.code.select(condition, then, otherwise))
+            .collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Inclusive scans. Along the lanes they work in registers, by doubling shifts.
+
+use tegula_ir::{Axis, AxisSet, BinaryOp, OpId, OpKind, Value};
+
+use super::access::Streaming;
+use super::cursor::Cursor;
+use super::loops::LaneLoop;
+use super::{Binding, Destination, Lowering};
+use crate::machine::{Control, Reg};
+
+struct Scan<'s> {
+    axis: Axis,
+    reverse: bool,
+    combiner: BinaryOp,
+    identity: Reg,
+    operand: Value,
+    result: Value,
+    destination: &'s Destination,
+    streaming: Streaming,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn scan(&mut self, id: OpId, destination: &Destination) {
+        let (op, lane) = (&self.kernel.ops[id], self.plan.stages[id].lane);
+        let OpKind::Scan { op: reduction, axis, reverse, value: operand } = op.kind else { return };
+        let Some(combiner) = reduction.combiner() else { return };
+        let (result, identity) =
+            (op.results[0], self.code.literal(reduction.identity(self.kernel.dtype(operand))));
+        let mut scan = Scan {
+            axis,
+            reverse,
+            combiner,
+            identity,
+            operand,
+            result,
+            destination,
+            streaming: Streaming::Never,
+        };
+        let Some(lane) = lane else { return self.scan_in_order(&scan, &[Cursor::default()]) };
+
+        let writes = match destination {
+            Destination::Store(store) => self.writes_of(*store),
+            Destination::Buffer(_) => Default::default(),
+        };
+        // Aligning the store would make the grouping of sums depend on an address.
+        if writes.store.is_some_and(|(store, _)| lane == axis && self.can_stream(store, lane)) {
+            scan.streaming = Streaming::IfAligned;
+        }
+        let roots = [writes.values(), vec![operand, result]].concat();
+        let mut lanes = self.with_binding(result, Binding::Register(identity), |this| {
+            this.lanes_for(&roots, writes.store, lane)
+        });
+        let others = self.survey.live_axes(result).without(lane).without(axis);
+        self.for_each(&others, &Cursor::default(), |this, cursor| {
+            if lane == axis {
+                lanes.unroll = lanes.unroll.min(2);
+                return this.scan_in_lanes(&scan, &lanes, cursor);
+            }
+            this.lane_loop(&lanes, std::slice::from_ref(cursor), Vec::new(), &mut |this, vectors, carry| {
+                this.scan_in_order(&scan, &vectors.concat());
+                carry
+            });
+        });
+    }
+
+    /// One position of the scanned axis at a time, for each of `cursors`.
+    fn scan_in_order(&mut self, scan: &Scan<'_>, cursors: &[Cursor]) {
+        let init = cursors.iter().map(|cursor| self.code.splat(scan.identity, cursor.width())).collect();
+        let (start, end) = self.range(scan.axis, &cursors[0]);
+        self.fold_each(&AxisSet::of(scan.axis), &Cursor::default(), init, &mut |this, step, totals| {
+            let forwards = this.position(scan.axis, &step);
+            let position = if scan.reverse { this.mirrored(forwards, (start, end)) } else { forwards };
+            let advance = |(cursor, total): (&Cursor, Reg)| {
+                let cursor = cursor.at(scan.axis, position);
+                let element = this.evaluate(scan.operand, &cursor);
+                let total = this.code.binary(scan.combiner, total, element);
+                this.deliver(scan, total, &cursor);
+                total
+            };
+            cursors.iter().zip(totals).map(advance).collect()
+        });
+    }
+
+    fn scan_in_lanes(&mut self, scan: &Scan<'_>, lanes: &LaneLoop<'a>, cursor: &Cursor) {
+        let init = vec![self.code.splat(scan.identity, lanes.width)];
+        if !scan.reverse {
+            self.lane_loop(lanes, std::slice::from_ref(cursor), init, &mut |this, vectors, carry| {
+                vec![
+                    vectors
+                        .iter()
+                        .flatten()
+                        .fold(carry[0], |before, vector| this.scan_vector(scan, before, vector)),
+                ]
+            });
+            return;
+        }
+        let (start, end) = self.range(scan.axis, cursor);
+        let (length, width, zero, one) =
+            (self.code.sub(end, start), self.code.size(lanes.width), self.code.int(0), self.code.int(1));
+        let vectors = self.code.div_ceil(length, width);
+        self.fold_range((zero, vectors), one, init, |this, step, carry| {
+            let number = this.mirrored(step, (zero, vectors));
+            let distance = this.code.mul(number, width);
+            let position = this.code.add(start, distance);
+            let vector = this.partial_vector(cursor, scan.axis, (position, end), lanes.width);
+            vec![this.scan_vector(scan, carry[0], &vector)]
+        });
+    }
+
+    /// Scans one vector on from `before`, the total so far in every lane. Returns the next such total.
+    fn scan_vector(&mut self, scan: &Scan<'_>, before: Reg, cursor: &Cursor) -> Reg {
+        let width = cursor.width();
+        let (elements, identity) =
+            (self.evaluate(scan.operand, cursor), self.code.splat(scan.identity, width));
+        let mut local = match self.existing_lanes(cursor) {
+            Some(existing) => self.code.select(existing, elements, identity),
+            None => self.code.splat(elements, width),
+        };
+        for shift in (0..width.ilog2()).map(|power| 1 << power) {
+            let earlier = match scan.reverse {
+                false => self.code.shuffle(identity, local, width - shift..2 * width - shift),
+                true => self.code.shuffle(local, identity, shift..width + shift),
+            };
+            local = self.code.binary(scan.combiner, earlier, local);
+        }
+        let scanned = self.code.binary(scan.combiner, before, local);
+        self.deliver(scan, scanned, cursor);
+        // From `local`, so that only one operation a vector waits for the vector before.
+        let total =
+            self.code.shuffle(local, local, (0..width).map(|_| if scan.reverse { 0 } else { width - 1 }));
+        self.code.binary(scan.combiner, before, total)
+    }
+
+    fn deliver(&mut self, scan: &Scan<'_>, elements: Reg, cursor: &Cursor) {
+        match scan.destination {
+            Destination::Buffer(buffer) => self.write(buffer, cursor, elements),
+            Destination::Store(store) => {
+                let writes = self.writes_of(*store);
+                self.with_binding(scan.result, Binding::Register(elements), |this| {
+                    this.write_point(writes, cursor, scan.streaming)
+                });
+            }
+        }
+    }
+
+    /// As far from the last position of `range` as `position` is from the first.
+    pub(super) fn mirrored(&mut self, position: Reg, (start, end): (Reg, Reg)) -> Reg {
+        let last = self.code.add_int(end, -1);
+        let both_ends = self.code.add(start, last);
+        self.code.sub(both_ends, position)
+    }
+}

@@ -1,0 +1,77 @@
+//! The CPU back end. This file is the pipeline.
+
+mod abi;
+mod llvm;
+mod lower;
+mod plan;
+mod planner;
+mod target;
+mod vectors;
+
+pub use abi::{ENTRY_SYMBOL, Packed, Packer};
+pub use target::{Isa, Target};
+use tegula_ir::{Diagnostic, Kernel};
+
+use crate::survey::Survey;
+use crate::{Choices, Class, machine, rewrite};
+
+/// A kernel, rewritten and planned for one class of arguments.
+pub struct Planned<'a> {
+    kernel: Kernel,
+    class: &'a Class,
+    target: &'a Target,
+    plan: plan::Plan,
+}
+
+pub fn plan<'a>(
+    kernel: &Kernel,
+    class: &'a Class,
+    target: &'a Target,
+    mut choices: Choices,
+) -> Result<Planned<'a>, Diagnostic> {
+    let splitting = planner::splitting(&mut choices);
+    let passes: [&dyn Fn(&mut Kernel); 6] = [
+        &rewrite::remove_dead_code,
+        &rewrite::merge_accumulating_loops,
+        &|kernel| rewrite::split_long_axes(kernel, class, splitting),
+        &rewrite::remove_dead_code,
+        &rewrite::widen_products,
+        &rewrite::hoist_invariants,
+    ];
+    let mut kernel = kernel.clone();
+    for pass in passes {
+        pass(&mut kernel);
+        tegula_ir::verify(&kernel)?;
+    }
+    let plan = planner::plan(&kernel, class, target, &mut choices);
+    Ok(Planned { kernel, class, target, plan })
+}
+
+impl Planned<'_> {
+    /// The Tile IR after its rewrites.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// The plan, as text for people.
+    pub fn describe(&self) -> String {
+        planner::describe(&self.survey(), &self.plan)
+    }
+
+    /// LLVM IR that defines [`ENTRY_SYMBOL`].
+    pub fn llvm_ir(&self) -> Result<String, Diagnostic> {
+        let program = lower::lower(&self.survey(), &self.plan, self.target);
+        machine::verify(&program)?;
+        Ok(llvm::emit(&program, self.target))
+    }
+
+    fn survey(&self) -> Survey<'_> {
+        let mut survey = Survey::new(&self.kernel, self.class);
+        for (block, size) in self.plan.blocks.iter() {
+            if let Some(size) = size {
+                survey.lengths.set_block(block, size.largest);
+            }
+        }
+        survey
+    }
+}

@@ -1,0 +1,102 @@
+//! A plan: every choice that lowering follows, as plain data.
+//!
+//! A *stage* is one loop nest over a tile's axes: a store, a reduction, a scan, a product, or the filling of a
+//! buffer. Its vectors run along one of those axes, the *lane axis*. Elementwise operations and loads have no
+//! loops of their own. Each stage that needs them works them out in registers, unless they have a buffer.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+use tegula_ir::{Axis, OpId, Value};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan {
+    /// For each block that the kernel did not pin.
+    pub(crate) blocks: SecondaryMap<Axis, Option<BlockSize>>,
+    pub(crate) stages: SecondaryMap<OpId, Stage>,
+    pub(crate) homes: SecondaryMap<Value, Home>,
+    /// For each value with a buffer, the axis along which its elements are adjacent.
+    pub(crate) grains: SecondaryMap<Value, Option<Axis>>,
+    /// Stores go around the caches, and rows are fetched ahead.
+    pub(crate) streaming: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BlockSize {
+    pub(crate) largest: u64,
+    /// If set, the launch may shrink the block, to share work evenly among threads.
+    pub(crate) shrinking: Option<Shrinking>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shrinking {
+    /// Sizes are multiples of this.
+    pub(crate) granule: u64,
+    /// What each block costs beyond its positions, in positions.
+    pub(crate) overhead: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stage {
+    /// None if the stage has no axes, and so no vectors.
+    pub(crate) lane: Option<Axis>,
+    pub(crate) schedule: Schedule,
+    /// Values that the stage works out anyway, and writes to their buffers on the way.
+    pub(crate) side_outputs: Vec<Value>,
+    /// For a store: the scan or product that hands it results as they are finished.
+    pub(crate) producer: Option<OpId>,
+    /// The estimated issue slots for each point of the stage's axes.
+    pub(crate) cost: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Schedule {
+    /// A store or a scan.
+    #[default]
+    Sweep,
+    /// A reduction or product with its lanes along an axis that it removes, as in a dot product.
+    /// It works on several positions of these kept axes at once, so that they share loads.
+    Along { jam: SmallVec<[(Axis, u32); 2]> },
+    /// A reduction or product with its lanes along an axis that it keeps, as in an outer product.
+    Across(Tiling),
+}
+
+/// ```text
+/// for each `lane_chunk` of the lane axis, for each `depth_chunk` of `depth`:
+///     pack the operand that has the lane axis into panels
+///     for each `row_chunk` of `rows`:
+///         pack the other operand
+///         for each tile of `tile_rows` × `tile_vectors` registers: accumulate over the chunk of `depth`
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tiling {
+    pub(crate) rows: Option<Axis>,
+    /// The longest of the axes that are removed.
+    pub(crate) depth: Axis,
+    pub(crate) tile_rows: u32,
+    pub(crate) tile_vectors: u32,
+    /// In tiles.
+    pub(crate) lane_chunk: u64,
+    /// In tiles.
+    pub(crate) row_chunk: u64,
+    pub(crate) depth_chunk: u64,
+    /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.
+    pub(crate) panel_operand: Option<Value>,
+    /// An operand without the lane axis, to copy before use, with the axis to keep adjacent.
+    pub(crate) strip_operand: Option<(Value, Option<Axis>)>,
+}
+
+/// Where a tile's elements come from when a stage needs them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Home {
+    /// They are worked out again.
+    #[default]
+    Nowhere,
+    /// A buffer, filled where the value is defined.
+    Buffer,
+    /// A buffer, filled by the first stage that needs it.
+    SideOutput,
+    /// A product that accumulates in the buffer of this carry, which it replaces.
+    Carry(Value),
+    /// A scan or product that runs as part of the one store that needs it.
+    Store,
+}

@@ -1,0 +1,43 @@
+//! Chooses a [`Plan`]: lanes and schedules, then block sizes, then buffers.
+
+mod blocks;
+mod cost;
+mod describe;
+mod stages;
+mod storage;
+mod tiling;
+
+pub(super) use describe::describe;
+use tegula_ir::Kernel;
+
+use super::Target;
+use super::plan::Plan;
+use crate::rewrite::Splitting;
+use crate::survey::Survey;
+use crate::{Choices, Class};
+
+/// The plan so far, and what it is made from.
+struct Planner<'a> {
+    survey: Survey<'a>,
+    target: &'a Target,
+    choices: &'a mut Choices,
+    plan: Plan,
+}
+
+/// The same on every processor, because it decides how sums are grouped.
+pub(super) fn splitting(choices: &mut Choices) -> Splitting {
+    let eager = |chunk_volume| Splitting { few_programs: 16, least_volume: 2, chunk_volume };
+    let usual = Splitting { few_programs: 16, least_volume: 32_768, chunk_volume: 16_384 };
+    choices.pick(usual, &[usual, eager(1), eager(7), eager(64)])
+}
+
+pub(super) fn plan(kernel: &Kernel, class: &Class, target: &Target, choices: &mut Choices) -> Plan {
+    let plan = Plan { streaming: choices.pick(class.beyond_cache, &[true, false]), ..Plan::default() };
+    let mut planner = Planner { survey: Survey::new(kernel, class), target, choices, plan };
+    // Block sizes follow from the lanes, and then rule some lanes out.
+    planner.plan_stages();
+    planner.size_blocks();
+    planner.plan_stages();
+    planner.place_values();
+    planner.plan
+}

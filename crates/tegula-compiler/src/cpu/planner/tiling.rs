@@ -1,0 +1,256 @@
+//! Register tiles, cache blocking and packing, for products and reductions.
+
+use smallvec::SmallVec;
+use tegula_ir::{Axis, AxisSet, Op, OpKind, Region, Source, Value};
+
+use super::Planner;
+use super::cost::Extra;
+use super::stages::ACROSS_LANES_SLOTS;
+use crate::cpu::plan::{Schedule, Tiling};
+use crate::cpu::vectors::lanes_for;
+use crate::survey::Step;
+
+/// Only two of a core's issue slots multiply.
+const MULTIPLY_SLOTS: f64 = 1.5;
+/// With no more rows than this, packing an operand costs more than it saves.
+const SKINNY_ROWS: u64 = 4;
+/// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
+const STREAMS: u64 = 8;
+
+/// The two operands of a product, when its lanes run along an axis that only one of them has.
+struct Roles {
+    vector: Value,
+    scalar: Value,
+}
+
+impl Planner<'_> {
+    /// The cost of one multiplication of a product with its lanes along `lane`.
+    pub(super) fn product_cost(&self, operands: [Value; 2], acc: Value, lane: Axis, region: &Region) -> f64 {
+        let lengths = &self.survey.lengths;
+        let width = lanes_for(self.target.isa, self.survey.kernel.dtype(acc).bytes());
+        let multiply = MULTIPLY_SLOTS / (f64::from(width) * self.occupancy(lane, width));
+        let domain = self.survey.live_axes(acc).union(&self.survey.kernel.union_of_axes(operands));
+        let reuse = |operand| lengths.volume(&domain.difference(self.survey.kernel.axes_of(operand))) as f64;
+        let evaluation = |operand, transposes| {
+            self.sweep_cost(&self.inputs([operand]), lane, Extra { transposes, ..Extra::default() })
+        };
+
+        let Some(Roles { vector, scalar }) = self.roles(operands, acc, lane) else {
+            let loads: f64 =
+                operands.map(|operand| evaluation(operand, false) / reuse(operand).min(4.0)).iter().sum();
+            let depth = lengths.volume(&domain.difference(self.survey.kernel.axes_of(acc))) as f64;
+            let finish = if self.has_axis(acc, lane) { 0.0 } else { ACROSS_LANES_SLOTS / depth };
+            // Dot products are not blocked for the caches, which matters once both operands are reused.
+            let traffic =
+                if reuse(operands[0]).min(reuse(operands[1])) > SKINNY_ROWS as f64 { 1.6 } else { 1.0 };
+            return (multiply + loads) * traffic + finish;
+        };
+        let packing =
+            if self.is_defined_in(vector, region) { evaluation(vector, true) / reuse(vector) } else { 0.0 };
+        let strips = match self.cheapest_fill(scalar) {
+            Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),
+            _ => 0.0,
+        };
+        // A tile of one vector needs a load for every multiplication.
+        let loads = if lengths.estimate(lane) <= width.into() { 1.15 } else { 1.0 };
+        multiply * loads + packing + strips
+    }
+
+    pub(super) fn schedule_fold(
+        &mut self,
+        op: &Op,
+        lane: Option<Axis>,
+        region: &Region,
+        vary: bool,
+    ) -> Schedule {
+        let kept = self.survey.live_axes(op.results[0]);
+        let all_axes = self.survey.kernel.union_of_axes(op.kind.operands());
+        let removed = all_axes.difference(self.survey.kernel.axes_of(op.results[0]));
+        let terms: SmallVec<[Value; 2]> = op.kind.operands().into_iter().take(2).collect();
+        let depth = removed
+            .iter()
+            .max_by_key(|&axis| (!self.survey.lengths.is_unit(axis), self.survey.lengths.estimate(axis)));
+        match (lane, depth) {
+            (Some(lane), Some(depth)) if kept.contains(lane) => {
+                let mut tiling = self.tile(op, &terms, (lane, depth), region);
+                if vary {
+                    self.vary_tiling(&mut tiling);
+                }
+                Schedule::Across(tiling)
+            }
+            (Some(lane), _) if !kept.contains(lane) => {
+                Schedule::Along { jam: self.jam(&terms, &kept, lane, vary) }
+            }
+            _ => Schedule::Along { jam: SmallVec::new() },
+        }
+    }
+
+    /// Whether a product copies `operand` from tensors each time that it runs.
+    pub(super) fn is_fetched(&self, operand: Value, region: &Region) -> bool {
+        self.is_defined_in(operand, region)
+            && self.inputs([operand]).iter().any(|&value| self.access_of(value).is_some())
+    }
+
+    fn is_defined_in(&self, value: Value, region: &Region) -> bool {
+        match self.survey.kernel.values[value].source {
+            Source::Result(op) => region.ops.contains(&op),
+            _ => true,
+        }
+    }
+
+    /// Whether `value` can be read where it lies, with no arithmetic and no bounds to check.
+    fn is_plain(&self, value: Value) -> bool {
+        let kernel = self.survey.kernel;
+        match kernel.definition(value) {
+            Some(OpKind::Load { access, .. }) => {
+                let is_affine = |&index: &Value| {
+                    kernel.axes_of(index).iter().all(|axis| self.survey.slope(index, axis).is_some())
+                };
+                let is_inside = |(&index, &extent): (&Value, &Value)| {
+                    kernel.axes_of(index).is_empty() || self.survey.is_within(index, extent)
+                };
+                access.mask.is_none()
+                    && access.index.iter().all(is_affine)
+                    && access.index.iter().zip(&kernel.tensors[access.tensor].shape).all(is_inside)
+            }
+            _ => !self.survey.is_pointwise(value),
+        }
+    }
+
+    fn roles(&self, [a, b]: [Value; 2], acc: Value, lane: Axis) -> Option<Roles> {
+        match (self.has_axis(acc, lane), self.has_axis(a, lane), self.has_axis(b, lane)) {
+            (true, true, false) => Some(Roles { vector: a, scalar: b }),
+            (true, false, true) => Some(Roles { vector: b, scalar: a }),
+            _ => None,
+        }
+    }
+
+    /// The kept axes along which some load of vectors stays the same, the longest first.
+    fn sharing_axes(&self, terms: &[Value], kept: &AxisSet, lane: Axis) -> Vec<Axis> {
+        let values = self.inputs(terms.iter().copied());
+        let is_read = |value: Value| self.access_of(value).is_some() || !self.survey.is_pointwise(value);
+        let reads = || values.iter().copied().filter(|&value| is_read(value) && self.has_axis(value, lane));
+        let mut axes: Vec<Axis> = kept
+            .iter()
+            .filter(|&axis| axis != lane && reads().any(|value| !self.has_axis(value, axis)))
+            .collect();
+        axes.sort_by_key(|&axis| std::cmp::Reverse(self.survey.lengths.estimate(axis)));
+        axes
+    }
+
+    fn jam(&mut self, terms: &[Value], kept: &AxisSet, lane: Axis, vary: bool) -> SmallVec<[(Axis, u32); 2]> {
+        let is_light = self
+            .inputs(terms.iter().copied())
+            .iter()
+            .map(|&value| crate::cpu::vectors::slots(&self.survey, value))
+            .sum::<u32>()
+            <= 12;
+        let counts = if self.target.isa.vector_registers() >= 32 { [4, 4] } else { [4, 2] };
+        let axes = self.sharing_axes(terms, kept, lane).into_iter().filter(|_| is_light);
+        let choose = |(axis, count)| (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count });
+        axes.zip(counts).map(choose).collect()
+    }
+
+    fn tile(&self, op: &Op, terms: &[Value], (lane, depth): (Axis, Axis), region: &Region) -> Tiling {
+        let (kernel, lengths, isa) = (self.survey.kernel, &self.survey.lengths, self.target.isa);
+        let (result, element_bytes) = (op.results[0], kernel.dtype(terms[0]).bytes() as u64);
+        let roles = match op.kind {
+            OpKind::Mma { a, b, acc } => self.roles([a, b], acc, lane),
+            _ => None,
+        };
+        let kept = self.survey.live_axes(result);
+        let rows = match &roles {
+            Some(roles) => kept
+                .difference(kernel.axes_of(roles.vector))
+                .iter()
+                .max_by_key(|&axis| lengths.estimate(axis)),
+            None => self.sharing_axes(terms, &kept, lane).first().copied(),
+        };
+        let row_count = rows.map_or(1, |rows| lengths.estimate(rows));
+        let width = u64::from(lanes_for(isa, element_bytes as usize));
+        let accumulators = if roles.is_some() { isa.vector_registers() * 3 / 4 } else { 8 };
+        let (tile_rows, tile_vectors) =
+            tile_shape(accumulators, row_count, lengths.estimate(lane).div_ceil(width));
+        let tile_bytes = u64::from(tile_vectors) * width * element_bytes;
+        let mut tiling = Tiling {
+            rows,
+            depth,
+            tile_rows,
+            tile_vectors,
+            lane_chunk: (self.target.l1_bytes / 2 / u64::from(tile_rows) / tile_bytes).max(1),
+            row_chunk: 1,
+            depth_chunk: 256,
+            panel_operand: None,
+            strip_operand: None,
+        };
+        let is_far = |value: &Value| {
+            self.access_of(*value).is_some_and(|access| self.survey.step(access, depth) == Step::Far)
+        };
+        let streams = self
+            .inputs(terms.iter().copied())
+            .iter()
+            .filter(|&&value| self.has_axis(value, lane))
+            .any(is_far);
+        let Some(Roles { vector, scalar }) = roles else {
+            tiling.depth_chunk = if streams && rows.is_none() { STREAMS } else { tiling.depth_chunk };
+            return tiling;
+        };
+
+        let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
+        let lies_across = |value: &Value| {
+            self.has_axis(*value, lane) && self.grain_of(*value).is_some_and(|grain| grain != lane)
+        };
+        if reuse <= SKINNY_ROWS
+            && self.is_defined_in(vector, region)
+            && !self.inputs([vector]).iter().any(lies_across)
+        {
+            tiling.depth_chunk = if streams { STREAMS } else { tiling.depth_chunk };
+        } else {
+            tiling.panel_operand = Some(vector);
+            // Half of the second-level cache holds the panels, and the rest what streams past them.
+            let minor_depth = lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
+            let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
+            let tiles = lengths.estimate(lane).div_ceil(u64::from(tile_vectors) * width);
+            tiling.depth_chunk = (budget / (tiles * tile_bytes))
+                .clamp((256 / minor_depth).max(1), 4096)
+                .min(lengths.estimate(depth));
+            tiling.lane_chunk = (budget / (tiling.depth_chunk * tile_bytes)).clamp(1, tiles);
+        }
+
+        let grain = self.cheapest_fill(scalar).map(|(axis, _)| axis);
+        // Where rows are adjacent, a tile uses a few bytes of each line. Lines that are far apart then miss.
+        let is_scattered = self.access_of(scalar).is_some()
+            && rows.is_some_and(|rows| grain == Some(rows) && lengths.estimate(kernel.root(rows)) > 256);
+        if !self.is_plain(scalar) || is_scattered {
+            tiling.strip_operand = Some((scalar, grain));
+            if grain != Some(depth) {
+                tiling.row_chunk = row_count.min(96).div_ceil(tile_rows.into());
+            }
+        }
+        tiling
+    }
+
+    fn vary_tiling(&mut self, tiling: &mut Tiling) {
+        let choices = &mut *self.choices;
+        tiling.tile_rows = choices.pick(tiling.tile_rows, &[1, 2, 3]);
+        tiling.tile_vectors = choices.pick(tiling.tile_vectors, &[1, 2, 3]);
+        tiling.lane_chunk = choices.pick(tiling.lane_chunk, &[1, 2]);
+        tiling.row_chunk = choices.pick(tiling.row_chunk, &[1, 3]);
+        tiling.depth_chunk = choices.pick(tiling.depth_chunk, &[1, 5, 16]);
+        tiling.panel_operand = choices.pick(tiling.panel_operand, &[tiling.panel_operand, None]);
+        tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
+        if tiling.rows.is_none() {
+            tiling.tile_rows = 1;
+        }
+    }
+}
+
+/// Rows and vectors of a register tile: 6×4 with 32 registers and 6×2 with 16, unless the product is smaller.
+fn tile_shape(accumulators: u32, rows: u64, vectors: u64) -> (u32, u32) {
+    let widest = if rows <= 4 { (accumulators / rows as u32).min(4) } else { (accumulators / 6).max(2) };
+    let tile_vectors = vectors.min(widest.into()) as u32;
+    let most_rows = (accumulators / tile_vectors).min(if tile_vectors == 1 { 8 } else { 12 });
+    // A few rows are better covered exactly by a smaller tile.
+    let exact = (4..=most_rows).rev().find(|&tile_rows| rows <= 16 && rows.is_multiple_of(tile_rows.into()));
+    (rows.min(exact.unwrap_or(most_rows).into()) as u32, tile_vectors)
+}

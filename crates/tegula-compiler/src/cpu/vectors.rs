@@ -1,0 +1,47 @@
+//! How wide a stage's vectors are, and what each operation on them costs.
+
+use tegula_ir::index::Atom;
+use tegula_ir::{BinaryOp, DType, Elementwise, MathFn, OpKind, UnaryOp, Value};
+
+use super::Isa;
+use crate::survey::Survey;
+
+const MAX_LANES: u32 = 32;
+
+/// As many lanes as one register has for elements of this size.
+pub(crate) fn lanes_for(isa: Isa, element_bytes: usize) -> u32 {
+    (isa.vector_bytes() / element_bytes as u32).min(MAX_LANES)
+}
+
+/// The lanes for a stage that handles `values`. Positions do not count: few of them ever become vectors.
+pub(crate) fn width(survey: &Survey<'_>, isa: Isa, values: impl IntoIterator<Item = Value>) -> u32 {
+    let data = values.into_iter().filter(|&value| !is_address_arithmetic(survey, value));
+    lanes_for(isa, data.map(|value| survey.kernel.dtype(value).bytes()).max().unwrap_or(4))
+}
+
+/// Whether `value` is a position, or a sum or product that the index analysis sees through.
+fn is_address_arithmetic(survey: &Survey<'_>, value: Value) -> bool {
+    survey.kernel.dtype(value) == DType::I64 && !survey.forms.get(value).atoms().eq([Atom::Value(value)])
+}
+
+/// Roughly the issue slots that one vector of `value` takes, given its operands.
+pub(crate) fn slots(survey: &Survey<'_>, value: Value) -> u32 {
+    let (op, operands) = match survey.kernel.definition(value) {
+        Some(OpKind::Map(op, operands)) if !is_address_arithmetic(survey, value) => (*op, operands),
+        Some(OpKind::Map(..) | OpKind::Index(_) | OpKind::Broadcast(_)) => return 0,
+        _ => return 1,
+    };
+    let from = survey.kernel.dtype(operands[0]);
+    match op {
+        Elementwise::Math(MathFn::Exp2Approx) => 9,
+        Elementwise::Math(MathFn::Exp | MathFn::Exp2 | MathFn::Rsqrt) => 14,
+        Elementwise::Math(MathFn::Sin | MathFn::Cos | MathFn::Pow | MathFn::Rem) => 70,
+        Elementwise::Math(_) => 25,
+        Elementwise::Binary(BinaryOp::Div | BinaryOp::Rem) if from.is_integer() => 60,
+        Elementwise::Binary(BinaryOp::Div) | Elementwise::Unary(UnaryOp::Sqrt) => 8,
+        Elementwise::Cast(DType::BF16) => 5,
+        Elementwise::Cast(to) | Elementwise::SaturatingCast(to) if from.is_float() && to.is_integer() => 6,
+        Elementwise::Bitcast(_) => 0,
+        _ => 1,
+    }
+}

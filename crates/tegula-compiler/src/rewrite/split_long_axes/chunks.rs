@@ -1,0 +1,224 @@
+//! Builds the nests that carry out one operation a chunk at a time.
+
+use std::collections::HashMap;
+
+use tegula_ir::{
+    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Kernel, OpId,
+    OpKind, ReduceOp, Region, Scalar, Source, Split, TensorDef, TensorId, TensorRole, Value,
+};
+
+use crate::rewrite::edit::{Appender, replace_uses};
+use crate::survey::cone;
+
+/// One way of cutting `axis`.
+pub(super) struct Chunks {
+    axis: Axis,
+    size: u64,
+    /// The numbers of the chunks.
+    numbers: Axis,
+    /// For each scan along the axis, its value at the far end of every chunk.
+    carried: HashMap<Value, Partials>,
+}
+
+/// A scratch tensor with a result for each chunk. Its dimensions are `kept`, then the chunks.
+struct Partials {
+    tensor: TensorId,
+    kept: AxisSet,
+}
+
+/// The values that `roots` are made from and that have `axis`, operands first.
+pub(super) fn values_along(
+    kernel: &Kernel,
+    roots: impl IntoIterator<Item = Value>,
+    axis: Axis,
+) -> Vec<Value> {
+    let has_axis = |value| kernel.axes_of(value).contains(axis);
+    cone(kernel, roots, has_axis).into_iter().filter(|&value| has_axis(value)).collect()
+}
+
+impl Chunks {
+    /// `prologue` takes launch-uniform operations.
+    pub(super) fn new(out: &mut Appender<'_>, prologue: &mut Vec<OpId>, axis: Axis, size: u64) -> Self {
+        let root = out.kernel.root(axis);
+        let mut uniform = Appender { kernel: out.kernel, ops: prologue, location: out.location.clone() };
+        let mut numbers = number_chunks(&mut uniform, root, size, AxisOrigin::Whole);
+        if root != axis {
+            numbers = number_chunks(out, axis, size, AxisOrigin::Range(numbers));
+        }
+        Self { axis, size, numbers, carried: HashMap::new() }
+    }
+
+    /// Appends what takes the place of the store, reduction or product `id`.
+    pub(super) fn distribute(mut self, out: &mut Appender<'_>, id: OpId) {
+        let op = out.kernel.ops[id].clone();
+        let &[result] = &op.results[..] else {
+            return self.nest(out, vec![op.kind], |body, _, stores| {
+                stores.into_iter().for_each(|store| body.effect(store))
+            });
+        };
+        let (dtype, kept) = (out.kernel.dtype(result), out.kernel.axes_of(result).clone());
+        let total = match op.kind {
+            OpKind::Reduce { op: locate @ (ReduceOp::ArgMax | ReduceOp::ArgMin), axes, value } => {
+                let extreme = if locate == ReduceOp::ArgMax { ReduceOp::Max } else { ReduceOp::Min };
+                let steps = [(extreme, out.kernel.dtype(value)), (locate, dtype)];
+                let steps =
+                    steps.map(|(op, dtype)| (OpKind::Reduce { op, axes: axes.clone(), value }, dtype));
+                let [extremes, positions] = self.collect(out, steps, &kept);
+                let best_chunk = self.reduce(out, locate, &extremes, dtype);
+                let (access, missing) = (positions.access(out, best_chunk), out.constant(-1_i64));
+                out.value(OpKind::Load { access, fill: Some(missing) }, dtype, kept)
+            }
+            OpKind::Mma { a, b, acc } => {
+                let zero = out.constant(Scalar::zero(dtype));
+                let zeros = out.value(OpKind::Broadcast(zero), dtype, kept.clone());
+                let [sums] = self.collect(out, [(OpKind::Mma { a, b, acc: zeros }, dtype)], &kept);
+                let sum = self.reduce(out, ReduceOp::Sum, &sums, dtype);
+                out.map(Elementwise::Binary(BinaryOp::Add), &[acc, sum])
+            }
+            OpKind::Reduce { op: reduction, .. } => {
+                let [totals] = self.collect(out, [(op.kind, dtype)], &kept);
+                self.reduce(out, reduction, &totals, dtype)
+            }
+            _ => return out.ops.push(id),
+        };
+        replace_uses(out.kernel, &HashMap::from([(result, total)]));
+    }
+
+    /// Runs operations that remove the axis on each chunk, and stores their results.
+    fn collect<const N: usize>(
+        &mut self,
+        out: &mut Appender<'_>,
+        steps: [(OpKind, DType); N],
+        kept: &AxisSet,
+    ) -> [Partials; N] {
+        let partials = steps.each_ref().map(|&(_, dtype)| {
+            let kernel = &mut *out.kernel;
+            let shape =
+                kept.iter().chain([self.numbers]).map(|axis| kernel.axes[kernel.root(axis)].end).collect();
+            let (name, role, location) = ("partial".to_owned(), TensorRole::Scratch, out.location.clone());
+            Partials {
+                tensor: kernel.tensors.push(TensorDef { name, dtype, role, shape, location }),
+                kept: kept.clone(),
+            }
+        });
+        self.nest(out, steps.into_iter().map(|(kind, _)| kind).collect(), |body, split, kinds| {
+            for (kind, partial) in kinds.into_iter().zip(&partials) {
+                let value = body.value(kind, body.kernel.tensors[partial.tensor].dtype, kept.clone());
+                let access = partial.access(body, split.number);
+                body.effect(OpKind::Store { access, value });
+            }
+        });
+        partials
+    }
+
+    fn reduce(&self, out: &mut Appender<'_>, op: ReduceOp, partials: &Partials, dtype: DType) -> Value {
+        let (_, value) = self.load_all(out, partials);
+        out.value(OpKind::Reduce { op, axes: AxisSet::of(self.numbers), value }, dtype, partials.kept.clone())
+    }
+
+    fn load_all(&self, out: &mut Appender<'_>, partials: &Partials) -> (Access, Value) {
+        let numbers = out.value(OpKind::Index(self.numbers), DType::I64, AxisSet::of(self.numbers));
+        let (access, dtype) = (partials.access(out, numbers), out.kernel.tensors[partials.tensor].dtype);
+        let axes = partials.kept.union(&AxisSet::of(self.numbers));
+        (access.clone(), out.value(OpKind::Load { access, fill: None }, dtype, axes))
+    }
+
+    /// Appends a nest over the chunks. `finish` gets `roots` as they apply to one chunk.
+    fn nest(
+        &mut self,
+        out: &mut Appender<'_>,
+        roots: Vec<OpKind>,
+        finish: impl FnOnce(&mut Appender<'_>, Split, Vec<OpKind>),
+    ) {
+        let values = values_along(out.kernel, roots.iter().flat_map(OpKind::operands), self.axis);
+        values.iter().for_each(|&value| self.prepare_scan(out, value));
+        let split = out.kernel.add_split(self.axis, Some(self.size), out.location.clone());
+        let (mut ops, mut copies) = (Vec::new(), HashMap::new());
+        for value in values {
+            let Source::Result(id) = out.kernel.values[value].source else { continue };
+            let (kind, location) = (out.kernel.ops[id].kind.clone(), out.kernel.ops[id].location.clone());
+            let (dtype, axes) = (out.kernel.dtype(value), on_block(out.kernel.axes_of(value), split));
+            let mut body = Appender { kernel: out.kernel, ops: &mut ops, location };
+            let copy = body.value(on_chunk(kind, split, &copies), dtype, axes);
+            copies.insert(value, self.continue_scan(&mut body, value, copy, split).unwrap_or(copy));
+        }
+        let roots = roots.into_iter().map(|root| on_chunk(root, split, &copies)).collect();
+        finish(
+            &mut Appender { kernel: out.kernel, ops: &mut ops, location: out.location.clone() },
+            split,
+            roots,
+        );
+        out.effect(OpKind::Parallel { splits: vec![split], body: Region { ops, ..Region::default() } });
+    }
+
+    /// If `scan` runs along the axis, totals each chunk and scans the totals.
+    fn prepare_scan(&mut self, out: &mut Appender<'_>, scan: Value) {
+        let Some(&OpKind::Scan { op, axis, reverse, value }) = out.kernel.definition(scan) else { return };
+        if axis != self.axis || self.carried.contains_key(&scan) {
+            return;
+        }
+        let (dtype, kept) = (out.kernel.dtype(scan), out.kernel.axes_of(scan).without(axis));
+        let [totals] =
+            self.collect(out, [(OpKind::Reduce { op, axes: AxisSet::of(axis), value }, dtype)], &kept);
+        let (access, value) = self.load_all(out, &totals);
+        let axes = out.kernel.axes_of(value).clone();
+        let value = out.value(OpKind::Scan { op, axis: self.numbers, reverse, value }, dtype, axes);
+        out.effect(OpKind::Store { access, value });
+        self.carried.insert(scan, totals);
+    }
+
+    /// `local`, the scan of one chunk, combined with all that came before the chunk.
+    fn continue_scan(
+        &self,
+        body: &mut Appender<'_>,
+        scan: Value,
+        local: Value,
+        split: Split,
+    ) -> Option<Value> {
+        let (carried, dtype) = (self.carried.get(&scan)?, body.kernel.dtype(scan));
+        let Some(&OpKind::Scan { op, reverse, .. }) = body.kernel.definition(scan) else { return None };
+        let step = body.constant(if reverse { 1_i64 } else { -1 });
+        let previous = body.map(Elementwise::Binary(BinaryOp::Add), &[split.number, step]);
+        let exists =
+            body.map(Elementwise::Compare(CompareOp::Lt), &[previous, body.kernel.axes[self.numbers].end]);
+        let access = Access { mask: Some(exists), ..carried.access(body, previous) };
+        let fill = Some(body.constant(op.identity(dtype)));
+        let before = body.value(OpKind::Load { access, fill }, dtype, carried.kept.clone());
+        Some(body.map(Elementwise::Binary(op.combiner()?), &[before, local]))
+    }
+}
+
+impl Partials {
+    fn access(&self, out: &mut Appender<'_>, chunk: Value) -> Access {
+        let positions =
+            self.kept.iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));
+        Access { tensor: self.tensor, index: positions.chain([chunk]).collect(), mask: None }
+    }
+}
+
+/// An axis from 0 to the number of chunks that `axis` has.
+fn number_chunks(out: &mut Appender<'_>, axis: Axis, size: u64, origin: AxisOrigin) -> Axis {
+    let AxisDef { start, end, .. } = out.kernel.axes[axis];
+    let [zero, padding, size] = [0, size - 1, size].map(|constant| out.constant(constant.cast_signed()));
+    let length = out.map(Elementwise::Binary(BinaryOp::Sub), &[end, start]);
+    let padded = out.map(Elementwise::Binary(BinaryOp::Add), &[length, padding]);
+    let count = out.map(Elementwise::Binary(BinaryOp::Div), &[padded, size]);
+    let (name, location) = ("chunks".to_owned(), out.location.clone());
+    out.kernel.axes.push(AxisDef { name, start: zero, end: count, origin, location })
+}
+
+fn on_block(axes: &AxisSet, split: Split) -> AxisSet {
+    axes.iter().map(|axis| if axis == split.span { split.block } else { axis }).collect()
+}
+
+fn on_chunk(mut kind: OpKind, split: Split, copies: &HashMap<Value, Value>) -> OpKind {
+    for operand in kind.operands_mut() {
+        *operand = copies.get(operand).copied().unwrap_or(*operand);
+    }
+    match &mut kind {
+        OpKind::Index(axis) | OpKind::Scan { axis, .. } if *axis == split.span => *axis = split.block,
+        OpKind::Reduce { axes, .. } => *axes = on_block(axes, split),
+        _ => {}
+    }
+    kind
+}

@@ -1,0 +1,116 @@
+//! What planning and lowering both need to know of a kernel's tiles, for one class of arguments.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use cranelift_entity::EntitySet;
+use tegula_ir::index::{Forms, Ranges};
+use tegula_ir::{Access, Axis, AxisSet, Kernel, OpKind, Value};
+
+use crate::Class;
+use crate::class::Stride;
+use crate::lengths::Lengths;
+
+pub(crate) struct Survey<'a> {
+    pub(crate) kernel: &'a Kernel,
+    pub(crate) class: &'a Class,
+    pub(crate) forms: Forms,
+    ranges: Ranges,
+    proofs: RefCell<HashMap<(Value, Value), bool>>,
+    pub(crate) lengths: Lengths<'a>,
+}
+
+/// How an access moves through memory with each step along an axis, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    Still,
+    /// To the next element.
+    Adjacent,
+    /// By a few elements, forwards or backwards.
+    Near,
+    Far,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(kernel: &'a Kernel, class: &'a Class) -> Self {
+        let forms = Forms::of(kernel);
+        let (ranges, lengths) = (Ranges::of(kernel, &forms), Lengths::new(kernel, class, &forms));
+        Self { kernel, class, forms, ranges, proofs: RefCell::default(), lengths }
+    }
+
+    /// The axes of `value` that need loops.
+    pub(crate) fn live_axes(&self, value: Value) -> AxisSet {
+        self.lengths.live(self.kernel.axes_of(value))
+    }
+
+    /// The axes that an operation runs over.
+    pub(crate) fn domain(&self, op: &OpKind) -> AxisSet {
+        self.lengths.live(&self.kernel.union_of_axes(op.operands()))
+    }
+
+    /// Whether `0 <= index < extent` is proved.
+    pub(crate) fn is_within(&self, index: Value, extent: Value) -> bool {
+        *self
+            .proofs
+            .borrow_mut()
+            .entry((index, extent))
+            .or_insert_with(|| self.ranges.is_within(index, extent))
+    }
+
+    /// What an index gains with each step along `axis`, if that is a constant.
+    pub(crate) fn slope(&self, index: Value, axis: Axis) -> Option<i64> {
+        self.forms.slope(self.kernel, index, axis)?.as_constant()
+    }
+
+    pub(crate) fn step(&self, access: &Access, axis: Axis) -> Step {
+        let mut step = Step::Still;
+        for (dimension, &index) in access.index.iter().enumerate() {
+            let here =
+                match (self.class.stride(self.kernel, access.tensor, dimension), self.slope(index, axis)) {
+                    (Stride::Zero, _) | (_, Some(0)) => continue,
+                    (Stride::Unit, Some(1)) => Step::Adjacent,
+                    (Stride::Unit | Stride::Least, _) => Step::Near,
+                    (Stride::Other, _) => Step::Far,
+                };
+            step = if step == Step::Still { here } else { Step::Far };
+        }
+        step
+    }
+
+    /// The axis along which an access runs through adjacent elements.
+    pub(crate) fn grain(&self, access: &Access) -> Option<Axis> {
+        let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
+        let adjacent = axes.iter().filter(|&axis| self.step(access, axis) == Step::Adjacent);
+        adjacent.max_by_key(|&axis| self.lengths.estimate(axis))
+    }
+
+    /// Whether each element of `value` can be worked out by itself, from the same point of its operands.
+    pub(crate) fn is_pointwise(&self, value: Value) -> bool {
+        matches!(
+            self.kernel.definition(value),
+            Some(OpKind::Index(_) | OpKind::Broadcast(_) | OpKind::Map(..) | OpKind::Load { .. })
+        )
+    }
+}
+
+/// `roots` and all that they are made from, operands first, going only through values that `enters` accepts.
+pub(crate) fn cone(
+    kernel: &Kernel,
+    roots: impl IntoIterator<Item = Value>,
+    enters: impl Fn(Value) -> bool,
+) -> Vec<Value> {
+    let (mut order, mut seen) = (Vec::new(), EntitySet::new());
+    let mut pending: Vec<(Value, bool)> = roots.into_iter().map(|root| (root, false)).collect();
+    pending.reverse();
+    while let Some((value, operands_done)) = pending.pop() {
+        if operands_done {
+            order.push(value);
+        } else if seen.insert(value) {
+            pending.push((value, true));
+            if let Some(op) = kernel.definition(value).filter(|_| enters(value)) {
+                pending.extend(op.operands().into_iter().rev().map(|operand| (operand, false)));
+            }
+        }
+    }
+    order
+}

@@ -1,0 +1,187 @@
+//! The CPU: joins the compiler to the runtime, and keeps each kernel's compiled variants.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Target};
+use tegula_compiler::{Choices, Class};
+use tegula_runtime::cache::{Cache, Key};
+use tegula_runtime::host::{Cpu, Feature};
+use tegula_runtime::llvm::{self, Output, Request};
+use tegula_runtime::loader::Module;
+use tegula_runtime::{Entry, Pool};
+
+use super::Call;
+use crate::{Error, ErrorKind, Explanation, Result};
+
+const ISA_SETTING: &str = "TEGULA_ISA";
+
+thread_local! {
+    static PACKED: Cell<Packed> = Cell::default();
+}
+
+/// A kernel's machine code, for each class of arguments that it has met.
+///
+/// The list only grows, so launches read it without a lock. Threads that meet a new class together each compile
+/// it: a lock held for so long could be inherited by a forked child, or awaited under Python's own.
+#[derive(Default)]
+pub(super) struct Variants {
+    packer: OnceLock<Packer>,
+    first: OnceLock<Box<Variant>>,
+}
+
+struct Variant {
+    class: Class,
+    entry: Entry,
+    /// Keeps `entry` mapped.
+    _module: Module,
+    next: OnceLock<Box<Variant>>,
+}
+
+impl Variants {
+    /// # Safety
+    ///
+    /// As for [`Compiled::launch`](super::Compiled::launch).
+    pub(super) unsafe fn launch(&self, call: Call<'_>) -> Result<()> {
+        let target = target()?;
+        let mut packed = PACKED.try_with(Cell::take).unwrap_or_default();
+        self.pack(call, target, &mut packed);
+        let entry = match self.iter().find(|variant| variant.class == packed.class) {
+            Some(variant) => variant.entry,
+            None => self.add(compile(call.ir, &packed.class, target)?),
+        };
+        // SAFETY: `entry` was compiled for this kernel and the class of these words, and `self` keeps it mapped.
+        // It touches only the elements of the arguments, for which the caller vouches.
+        let outcome = unsafe { tegula_runtime::launch(entry, &packed.words) };
+        let _ = PACKED.try_with(|kept| kept.set(packed));
+        Ok(outcome?)
+    }
+
+    pub(super) fn explain(&self, call: Call<'_>) -> Result<Explanation> {
+        let (target, mut packed) = (target()?, Packed::default());
+        self.pack(call, target, &mut packed);
+        let planned = cpu::plan(call.ir, &packed.class, target, Choices::best())?;
+        let assembly = llvm::generator().generate(&request(&planned.llvm_ir()?, target, Output::Assembly))?;
+        let plan = format!("{}, {}", target.isa.name(), planned.describe());
+        Ok(Explanation::new(
+            plan,
+            planned.kernel().to_string(),
+            Some(String::from_utf8_lossy(&assembly).into_owned()),
+        ))
+    }
+
+    fn pack(&self, call: Call<'_>, target: &Target, packed: &mut Packed) {
+        self.packer.get_or_init(|| Packer::new(call.ir, target)).pack(
+            call.ir,
+            call.arguments,
+            call.extents,
+            packed,
+        );
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Variant> {
+        std::iter::successors(self.first.get(), |variant| variant.next.get()).map(Box::as_ref)
+    }
+
+    /// Appends `variant` unless another thread has added its class, and returns the entry that is kept.
+    fn add(&self, variant: Variant) -> Entry {
+        let (class, mut new, mut slot) = (variant.class.clone(), Box::new(variant), &self.first);
+        loop {
+            let entry = new.entry;
+            match (slot.set(new), slot.get()) {
+                (Err(_), Some(other)) if other.class == class => return other.entry,
+                (Err(unplaced), Some(other)) => (new, slot) = (unplaced, &other.next),
+                _ => return entry,
+            }
+        }
+    }
+}
+
+impl Drop for Variants {
+    /// One at a time, since a long list would otherwise recurse as deep as it is long.
+    fn drop(&mut self) {
+        let mut next = self.first.take();
+        while let Some(mut variant) = next {
+            next = variant.next.take();
+        }
+    }
+}
+
+#[cold]
+fn compile(kernel: &tegula_ir::Kernel, class: &Class, target: &Target) -> Result<Variant> {
+    let ir = cpu::plan(kernel, class, target, Choices::best())?.llvm_ir()?;
+    let request = request(&ir, target, Output::Object);
+    // The key is all that LLVM is given, so no change to a kernel or to Tegula can meet stale code.
+    let key = Key::new(
+        &[request.ir, request.triple, request.cpu, request.features, llvm::PIPELINE].map(str::as_bytes),
+    );
+    let cache = Cache::from_environment();
+    let cached = cache.as_ref().and_then(|cache| Module::load(&cache.get(&key)?).ok());
+    let module = match cached {
+        Some(module) => module,
+        None => {
+            let object = llvm::generator().generate(&request)?;
+            cache.inspect(|cache| cache.put(&key, &object));
+            Module::load(&object)?
+        }
+    };
+    Ok(Variant {
+        class: class.clone(),
+        entry: module.entry(ENTRY_SYMBOL)?,
+        _module: module,
+        next: OnceLock::new(),
+    })
+}
+
+fn request<'a>(ir: &'a str, target: &Target, output: Output) -> Request<'a> {
+    let isa = target.isa;
+    Request { ir, triple: isa.triple(), cpu: isa.llvm_cpu(), features: isa.llvm_features(), output }
+}
+
+/// Fails if this processor or its settings cannot be used.
+pub(crate) fn check() -> Result<()> {
+    target()?;
+    Pool::global()?;
+    Ok(())
+}
+
+pub(super) fn description() -> String {
+    let threads = Pool::global().map_or(1, Pool::threads);
+    let isa = target().map_or("no usable vectors", |target| target.isa.name());
+    format!("{}, {isa}, {threads} thread{}", Cpu::host().brand, if threads == 1 { "" } else { "s" })
+}
+
+fn target() -> Result<&'static Target> {
+    static TARGET: OnceLock<Result<Target>> = OnceLock::new();
+    let describe = || {
+        let Cpu { tuning, caches, .. } = Cpu::host();
+        let (l1_bytes, l2_bytes, last_level_bytes) = (caches.l1, caches.l2, caches.l3);
+        Ok(Target { isa: choose_isa()?, tuning: (*tuning).to_owned(), l1_bytes, l2_bytes, last_level_bytes })
+    };
+    TARGET.get_or_init(describe).as_ref().map_err(Error::clone)
+}
+
+fn choose_isa() -> Result<Isa> {
+    use Feature::{Avx2, Avx512Bw, Avx512Dq, Avx512F, Avx512Vl, Bmi2, F16c, Fma, Neon};
+    let choices: [(Isa, &str, &[Feature]); 3] = [
+        (Isa::Avx512, "avx512", &[Avx2, Fma, F16c, Bmi2, Avx512F, Avx512Vl, Avx512Bw, Avx512Dq]),
+        (Isa::Avx2, "avx2", &[Avx2, Fma, F16c, Bmi2]),
+        (Isa::Neon, "neon", &[Neon]),
+    ];
+    let usable =
+        || choices.iter().filter(|(.., needs)| needs.iter().all(|&feature| Cpu::host().has(feature)));
+    let wanted = std::env::var_os(ISA_SETTING).filter(|name| !name.is_empty());
+    let chosen =
+        usable().find(|(_, name, _)| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name)));
+    chosen.map(|&(isa, ..)| isa).ok_or_else(|| {
+        match (&wanted, usable().map(|choice| choice.1).collect::<Vec<_>>()) {
+            (Some(wanted), names) if !names.is_empty() => Error::new(
+                ErrorKind::Device,
+                format!("{ISA_SETTING} is {wanted:?}, which this processor does not offer"),
+            )
+            .with_help(format!("unset it, or choose from: {}", names.join(", "))),
+            _ => Error::new(ErrorKind::Device, "this processor has neither AVX2 with FMA nor NEON")
+                .with_help("the `reference` device runs anywhere, slowly"),
+        }
+    })
+}
