@@ -77,7 +77,8 @@ impl Generator<'_> {
     pub(super) fn new_dims(&mut self, count: usize, taken: &[Dim], mut room: usize) -> Vec<Dim> {
         let mut dims = Vec::new();
         for remaining in (1..=count).rev() {
-            let share = (room as f64).powf(1.0 / remaining as f64) * self.rng.pick(&[1.0, 1.5, 2.0, 30.0]);
+            let share =
+                (room as f64).powf(1.0 / remaining as f64) * self.rng.pick(&[1.0, 1.0, 1.5, 2.0, 30.0]);
             let whole = self.whole((share as usize).min(room).max(1));
             let dim = self.dim_of(whole, &joined(taken, &dims));
             room /= dim.count().max(1);
@@ -139,12 +140,12 @@ impl Generator<'_> {
     }
 
     fn count(&mut self, limit: usize) -> usize {
-        let count = match self.rng.u32(..100) {
+        let count = match self.rng.u32(if self.wants_long { 48..100 } else { 0..100 }) {
             0..2 => 0,
             2..7 => 1,
             7..30 => self.rng.usize(2..10),
             30..48 => self.rng.pick(&[4, 8, 16, 32, 64]),
-            48..92 => self.rng.usize(10..=70),
+            48..88 => self.rng.usize(10..=70),
             _ => self.rng.usize(100..=limit.clamp(100, 5000)),
         };
         if count <= limit { count } else { self.rng.usize(limit.div_ceil(2)..=limit).min(count) }

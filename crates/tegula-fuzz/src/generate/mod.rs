@@ -46,6 +46,7 @@ pub(crate) fn generate(seed: u64, options: &Options) -> Generated {
         pool: Vec::new(),
         dim_count: 0,
         wants_small: false,
+        wants_long: false,
     };
     generator.kernel_body();
     let Generator { builder, slots, outputs, .. } = generator;
@@ -107,6 +108,8 @@ struct Generator<'a> {
     dim_count: usize,
     /// Whether new data goes into a sum, and had better be small whole numbers.
     wants_small: bool,
+    /// Whether new axes had better be long enough to fill vectors and register tiles.
+    wants_long: bool,
 }
 
 impl Generator<'_> {

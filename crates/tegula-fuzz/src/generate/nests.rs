@@ -51,6 +51,7 @@ impl Generator<'_> {
 
     fn nest(&mut self, is_top_level: bool) {
         let is_product = self.tries(Feature::Mma, 22);
+        self.wants_long = self.rng.percent(if is_product { 70 } else { 20 });
         let (target, dims) = if !self.targets.is_empty() && self.tries(Feature::Memory, 25) {
             let target = self.targets.swap_remove(self.rng.usize(..self.targets.len()));
             self.readable.retain(|tensor| tensor.id != target.tensor.id);
@@ -78,7 +79,7 @@ impl Generator<'_> {
         let ranks = if is_product { [0, 1, 12, 5, 2] } else { [1, 4, 9, 4, 2] };
         let rank = self.rng.weighted(&Vec::from_iter(ranks.into_iter().zip(0..)));
         // What is left over is for the axes that expressions combine over.
-        let share = if is_product { 6 } else { self.rng.pick(&[1, 4, 16, 64]) };
+        let share = if is_product { 4 } else { self.rng.pick(&[1, 4, 16, 64]) };
         let (dims, dtype) = (self.new_dims(rank, &[], self.room(&[]) / share), self.dtype());
         let wholes: Vec<_> = dims.iter().map(|dim| dim.whole).collect();
         let shape: Vec<_> = wholes.iter().map(|whole| whole.length).collect();

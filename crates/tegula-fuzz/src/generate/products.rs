@@ -10,7 +10,7 @@ use crate::chance::Chance;
 use crate::options::Feature;
 
 /// A multiply-add costs the interpreter far less than a chain of elementwise operations.
-const EXTRA_ROOM: usize = 6;
+const EXTRA_ROOM: usize = 8;
 
 /// Scores stay within this, so that every weight is a power of two from 2⁻⁶ to 1.
 const SCORE_LIMIT: f64 = 3.0;
@@ -90,7 +90,7 @@ impl Generator<'_> {
         let (sides, wide) = (self.sides(dims), dtype.accumulator());
         let features = self.new_dims(1, dims, 24)[0];
         let taken = joined(dims, &[features]);
-        let room = (room * volume(dims) / volume(&joined(&sides.left, &[features]))).clamp(1, room);
+        let room = (4 * room / features.count().max(4)).max(1);
         let window =
             if self.tries(Feature::Spans, 50) { self.window(&sides.left, &taken, room) } else { None };
         let keys = window.as_ref().map_or_else(|| self.inner_dims(1, &taken, room)[0], |window| window.dim);
