@@ -46,6 +46,13 @@ fn extents_types_and_layouts_can_be_chosen() {
 }
 
 #[test]
+fn a_kernel_is_left_out_only_for_the_types_that_it_does_not_take() {
+    let rows = rows(&Folder::new().succeeds("bench 2x3 --dtype i8,f16 --seconds 0"));
+    let has = |start| rows.iter().any(|row| row.starts_with(start));
+    assert!(has("copy i8") && has("copy f16") && has("exp f16") && !has("exp i8"), "{rows:#?}");
+}
+
+#[test]
 fn calls_too_large_to_check_whole_are_sampled() {
     check("rope transpose 220x240", &["rope f32", "transpose f32"]);
     check("batch_matmul 3x40x50x45 --dtype f16", &["batch_matmul f16"]);
@@ -58,7 +65,7 @@ fn calls_too_large_to_check_whole_are_sampled() {
 #[test]
 fn a_failure_stays_in_the_table() {
     let output =
-        Folder::new().command("bench exp rows=1000000000000000,2 cols=2 --seconds 0").output().unwrap();
+        Folder::new().command("bench exp rows=100000000000000,2 cols=2 --seconds 0").output().unwrap();
     let rows = rows(&String::from_utf8_lossy(&output.stdout));
     assert!(rows[0].ends_with("FAILED") && rows[1].contains("GB/s"), "{rows:#?}");
     assert!(String::from_utf8_lossy(&output.stderr).contains("not enough memory"));

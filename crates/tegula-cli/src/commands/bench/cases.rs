@@ -52,13 +52,13 @@ pub(super) fn select(options: &Options, device: &Device) -> Result<Vec<Call>> {
 
     let mut calls = Vec::new();
     for entry in &named {
-        calls.extend(selection.calls(entry)?);
+        calls.extend(selection.calls(entry)?.into_iter().collect::<Result<Vec<_>>>()?);
     }
     if named.is_empty() {
-        // A kernel that does not take the settings is left out, but one that is broken is not.
+        // What a kernel does not take is left out, but a broken kernel is an error.
         for entry in catalogue::entries() {
             typical::any_kernel(entry)?;
-            calls.extend(selection.calls(entry).into_iter().flatten());
+            calls.extend(selection.calls(entry).unwrap_or_default().into_iter().flatten());
         }
     }
     if calls.is_empty() {
@@ -70,16 +70,17 @@ pub(super) fn select(options: &Options, device: &Device) -> Result<Vec<Call>> {
 }
 
 impl Selection<'_> {
-    fn calls(&self, entry: &'static Entry) -> Result<Vec<Call>> {
+    /// Each call fails on its own if the kernel does not take its types or shape.
+    fn calls(&self, entry: &'static Entry) -> Result<Vec<Result<Call>>> {
         let extent_names = typical::extent_names(entry)?;
         let mut base = Request::new(entry);
         base.transpose(&self.options.transposed)?;
 
         let mut calls = Vec::new();
         for dtypes in &self.dtypes {
-            base.set_dtypes(dtypes)?;
             for choice in self.choices(entry, &extent_names)? {
                 let (mut request, mut lengths) = (base.clone(), HashMap::new());
+                request.set_dtypes(dtypes)?;
                 for (name, text) in choice {
                     request.set_value(name, text)?;
                     if extent_names.iter().any(|extent| extent == name) {
@@ -87,7 +88,7 @@ impl Selection<'_> {
                     }
                 }
                 for (lengths, size) in self.sized(entry, &extent_names, &lengths)? {
-                    calls.push(typical::complete(request.clone(), lengths, size)?);
+                    calls.push(typical::complete(request.clone(), lengths, size));
                 }
             }
         }

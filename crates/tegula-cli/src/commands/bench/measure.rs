@@ -81,7 +81,7 @@ impl<'a> CopyRates<'a> {
         Self { device, budget, rates: HashMap::new() }
     }
 
-    /// The rate of a copy that moves about as many bytes, unless copying fails.
+    /// The best rate of a copy that moves about as many bytes, unless copying fails.
     pub(super) fn near(&mut self, bytes: f64) -> Option<f64> {
         let power = (bytes.log2().round() as u32).clamp(3, 30);
         *self.rates.entry(power).or_insert_with(|| {
@@ -91,7 +91,7 @@ impl<'a> CopyRates<'a> {
             let call =
                 typical::complete(Request::new(words::find_kernel("copy").ok()?), lengths, Size::Large)
                     .ok()?;
-            Some(Work::of(&call).amount() / measure(&call, self.device, self.budget).ok()?.median)
+            Some(Work::of(&call).amount() / measure(&call, self.device, self.budget).ok()?.best)
         })
     }
 }

@@ -10,7 +10,7 @@ use crate::shape;
 
 const LEGEND: &str = "\
 Each timed result matched the reference device. The first call includes compiling, or loading from the cache.
-The ceiling for GB/s is a copy of about as many bytes, and for GFLOP/s the best rate in this table.";
+The ceiling for GB/s is the fastest copy of about as many bytes, and for GFLOP/s the best rate above.";
 
 pub(super) struct Row<'a> {
     pub(super) call: &'a Call,
