@@ -52,6 +52,19 @@ impl Buffers {
         });
         arguments.collect()
     }
+
+    /// All the memory of each tensor, padding and guards included.
+    pub fn memory(&mut self) -> Vec<&mut [u8]> {
+        let tensors = self.slots.iter_mut().filter_map(|slot| match slot {
+            Slot::Scalar(_) => None,
+            Slot::Tensor(Buffer { lines, .. }) => Some(lines.as_mut_slice()),
+        });
+        // SAFETY: a `Line` is an array of bytes with no padding, and the slice keeps its borrow.
+        let bytes = |lines: &mut [Line]| unsafe {
+            std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), size_of_val(lines))
+        };
+        tensors.map(bytes).collect()
+    }
 }
 
 impl Buffer {

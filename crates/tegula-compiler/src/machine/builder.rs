@@ -144,6 +144,14 @@ impl Builder {
         reg
     }
 
+    /// Keeps the current block's vectors apart from those outside it, since only scalars pass to other threads.
+    /// Returns the floor to restore afterwards.
+    pub(super) fn confine_vectors(&mut self) -> usize {
+        self.known.retain(|(ty, expr), _| ty.lanes() == 1 || expr.is_literal());
+        let depth = self.depth();
+        std::mem::replace(&mut self.vector_floor, depth)
+    }
+
     pub(super) fn depth(&self) -> usize {
         self.open.len() - 1
     }

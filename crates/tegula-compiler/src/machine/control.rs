@@ -91,9 +91,7 @@ pub(crate) trait Control: Sized {
     ) {
         let builder = self.builder();
         let params = builder.open_block(&[Type::Pointer, INDEX, INDEX]);
-        // Only scalars pass from the caller to the threads.
-        let depth = builder.depth();
-        let outer_floor = std::mem::replace(&mut builder.vector_floor, depth);
+        let outer_floor = builder.confine_vectors();
         let scratch_bytes = body(self, params[0], (params[1], params[2]));
         let builder = self.builder();
         builder.vector_floor = outer_floor;

@@ -25,7 +25,11 @@ impl Verifier<'_> {
                 self.block(inner)?;
             }
             if !self.is_well_typed(statement) {
-                return Err(format!("the types of {:?} do not fit", statement.operands(&self.program.regs)));
+                let operands = statement.operands(&self.program.regs);
+                let types: Vec<Type> = operands.iter().map(|&operand| self.ty(operand)).collect();
+                let exprs: Vec<_> =
+                    statement.results().iter().map(|&reg| &self.program.regs[reg].expr).collect();
+                return Err(format!("{exprs:?} has the operands {operands:?} of types {types:?}"));
             }
             self.in_scope.extend(statement.results().iter().copied());
         }

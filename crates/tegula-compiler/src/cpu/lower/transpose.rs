@@ -43,7 +43,8 @@ impl Lowering<'_> {
                     ..this.shape(value, Some(lane), cursor)
                 };
                 let buffer = this.allocate(&shape, cursor);
-                this.fill(value, &buffer, cursor);
+                this.transpose_into(value, &buffer, grain, cursor);
+                this.code.begin_stable_memory();
                 (value, Binding::Buffer(buffer))
             };
             let copies = crossed.iter().map(&mut copy).collect();
