@@ -47,6 +47,7 @@ impl Slots {
 pub struct Packer {
     slots: Slots,
     flattenings: Vec<Flattening>,
+    /// Somewhat less than the largest cache, which starts to miss well before it is full.
     cache_bytes: u64,
 }
 
@@ -64,7 +65,7 @@ impl Packer {
         Self {
             slots: Slots::of(kernel),
             flattenings: find_flattenings(&live),
-            cache_bytes: target.last_level_bytes,
+            cache_bytes: target.last_level_bytes / 8 * 5,
         }
     }
 

@@ -42,10 +42,24 @@ pub(crate) struct Stage {
     pub(crate) schedule: Schedule,
     /// Values that the stage works out anyway, and writes to their buffers on the way.
     pub(crate) side_outputs: Vec<Value>,
+    /// Loads to fetch ahead of time.
+    pub(crate) prefetches: Vec<(Value, Prefetch)>,
     /// For a store: the scan or product that hands it results as they are finished.
     pub(crate) producer: Option<OpId>,
+    /// For a store: earlier stores that run in its loops.
+    pub(crate) companions: Vec<OpId>,
+    /// For a store: it is a companion of a later one.
+    pub(crate) joins_next: bool,
     /// The estimated issue slots for each point of the stage's axes.
     pub(crate) cost: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Prefetch {
+    /// This many bytes on from where the stage reads.
+    Ahead(u64),
+    /// What an earlier stage will read in the next block of this axis.
+    NextBlock(Axis),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +93,8 @@ pub(crate) struct Tiling {
     /// In tiles.
     pub(crate) row_chunk: u64,
     pub(crate) depth_chunk: u64,
+    /// Whether vectors that are read straight from memory are fetched a chunk of the depth ahead.
+    pub(crate) prefetches_streams: bool,
     /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.
     pub(crate) panel_operand: Option<Value>,
     /// An operand without the lane axis, to copy before use, with the axis to keep adjacent.

@@ -25,6 +25,10 @@ impl Builder {
         self.define(Type::Data { dtype, lanes }, Expr::Iota)
     }
 
+    pub(crate) fn zeros(&mut self) -> Reg {
+        self.define(Type::Pointer, Expr::Zeros)
+    }
+
     /// `value` in every lane, unless it has its lanes already.
     pub(crate) fn splat(&mut self, value: Reg, lanes: u32) -> Reg {
         if self.lanes(value) == lanes {

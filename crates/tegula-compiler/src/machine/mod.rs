@@ -58,6 +58,8 @@ pub(crate) enum Expr {
     Constant(Scalar),
     /// 0, 1, 2, … across the lanes.
     Iota,
+    /// A pointer to eight bytes of zeros.
+    Zeros,
     Splat(Reg),
     /// Never a maths function, and only the casts that `expand_cast` leaves. `Select` also takes pointers.
     Map(Elementwise, SmallVec<[Reg; 3]>),
@@ -68,7 +70,8 @@ pub(crate) enum Expr {
     /// A pointer moved by a number of bytes. It may point anywhere.
     Offset(Reg, Reg),
     AddressOf(Reg),
-    /// Lanes that the mask leaves out are zero. Loads with one `epoch` see the same memory.
+    /// Only a vector has a mask, and the lanes that it leaves out are zero.
+    /// Loads with one `epoch` see the same memory.
     Load {
         place: Place,
         epoch: u32,
@@ -169,12 +172,12 @@ pub(crate) struct Program {
 impl Expr {
     /// Literals belong to no block, and emitters write them out where they are used.
     pub(crate) fn is_literal(&self) -> bool {
-        matches!(self, Self::Constant(_) | Self::Iota)
+        matches!(self, Self::Constant(_) | Self::Iota | Self::Zeros)
     }
 
     pub(crate) fn operands(&self) -> SmallVec<[Reg; 3]> {
         match self {
-            Self::Constant(_) | Self::Iota => SmallVec::new(),
+            Self::Constant(_) | Self::Iota | Self::Zeros => SmallVec::new(),
             Self::Splat(x) | Self::Lane(x, _) | Self::AddressOf(x) => SmallVec::from_slice(&[*x]),
             Self::ScaleByPowerOfTwo(x, y) | Self::Shuffle(x, y, _) | Self::Offset(x, y) => {
                 SmallVec::from_slice(&[*x, *y])

@@ -52,7 +52,10 @@ impl Verifier<'_> {
         match statement {
             Statement::Let(reg) => match &self.program.regs[*reg].expr {
                 Some(Expr::Map(op, operands)) => self.fits_map(*op, operands),
-                Some(Expr::Load { place, .. }) => self.fits_place(*place, self.ty(*reg)),
+                Some(Expr::Load { place, .. }) => {
+                    self.fits_place(*place, self.ty(*reg))
+                        && (place.mask.is_none() || self.ty(*reg).lanes() > 1)
+                }
                 Some(Expr::Offset(pointer, bytes)) => {
                     self.ty(*pointer) == Type::Pointer && self.ty(*bytes) == Type::scalar(DType::I64)
                 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 use tegula_compiler::Choices;
 use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Target};
 use tegula_emulate::Word;
-use tegula_fuzz::{Buffers, Case};
+use tegula_fuzz::Feature::{AllTypes, Indexing, Layouts, Mma, Serial};
+use tegula_fuzz::{Buffers, Case, Options};
 use tegula_ir::{Argument, InterpretOptions};
 use tegula_runtime::host::{Cpu, Feature};
 use tegula_runtime::llvm::{self, Output, Request};
@@ -69,7 +70,9 @@ fn check(isa: Isa, usual_seeds: Range<u64>) {
 }
 
 fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
-    let case = Case::generate(seed);
+    // Few of the usual cases have a product large enough to fill a register tile.
+    let products = Options { work: 60_000, ..Options::simple(&[Mma, Serial, Layouts, AllTypes, Indexing]) };
+    let case = if seed % 7 == 3 { Case::generate_with(seed, &products) } else { Case::generate(seed) };
     let (kernel, mut actual, mut packed) = (case.kernel(), case.buffers(), Packed::default());
     Packer::new(kernel, target).pack(kernel, &actual.arguments(), case.extents(), &mut packed);
     let choices = if seed.is_multiple_of(5) { Choices::best() } else { Choices::random(seed) };
@@ -94,7 +97,7 @@ fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
         }
         Machine::None => return Ok(()),
     }
-    case.compare(&case.interpret(&InterpretOptions::default()), &actual).map_err(|error| report(&error))
+    case.compare(&case.interpret(&InterpretOptions::WHOLE), &actual).map_err(|error| report(&error))
 }
 
 fn emulate(

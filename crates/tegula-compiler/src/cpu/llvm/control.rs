@@ -5,6 +5,9 @@ use super::syntax::{Operand, list};
 use crate::cpu::abi::{RUN_SERVICE_OFFSET, WORKSPACE_SERVICE_OFFSET};
 use crate::machine::{Block, Reg, Statement};
 
+/// For each value that an innermost loop carries.
+const INNERMOST_TRIPS: usize = 1000;
+
 impl Emitter<'_> {
     pub(super) fn block(&mut self, block: &Block) {
         for statement in &block.statements {
@@ -28,7 +31,7 @@ impl Emitter<'_> {
                 self.bind(results, last);
             }
             Statement::Repeat { init, body, results } => {
-                let last = self.do_while(self.operands(init), |this, carry| {
+                let last = self.do_while(1, self.operands(init), |this, carry| {
                     this.bind(&body.params, carry);
                     this.block(body);
                     (this.operand(body.yields[0]), this.operands(&body.yields[1..]))
@@ -67,12 +70,14 @@ impl Emitter<'_> {
         step: &Operand,
         body: &Block,
     ) -> Vec<Operand> {
+        // Left to itself, LLVM spills accumulators in the innermost loop to spare the many loops around it.
+        let trips = if has_loops(body) { 1 } else { INNERMOST_TRIPS * first.len() };
         let runs = self.assign("i1", format!("icmp slt {}, {}", first[0], end.name));
         self.either(&runs, |this, runs| {
             if !runs {
                 return first.clone();
             }
-            this.do_while(first.clone(), |this, values| {
+            this.do_while(trips, first.clone(), |this, values| {
                 let index = values[0].clone();
                 this.bind(&body.params, values);
                 this.block(body);
@@ -83,8 +88,10 @@ impl Emitter<'_> {
         })
     }
 
+    /// `trips` is how often LLVM is to believe that the loop repeats.
     pub(super) fn do_while(
         &mut self,
+        trips: usize,
         init: Vec<Operand>,
         body: impl FnOnce(&mut Self, Vec<Operand>) -> (Operand, Vec<Operand>),
     ) -> Vec<Operand> {
@@ -105,7 +112,9 @@ impl Emitter<'_> {
             ));
         }
         self.function.text += &body_text;
-        self.line(format!("br {again}, label %{head}, label %{exit}"));
+        self.line(format!(
+            "br {again}, label %{head}, label %{exit}, !prof !{{!\"branch_weights\", i32 {trips}, i32 1}}"
+        ));
         self.begin(&exit);
         next
     }
@@ -183,4 +192,11 @@ impl Emitter<'_> {
         self.line("ret i32 1");
         self.begin(&go_on);
     }
+}
+
+fn has_loops(block: &Block) -> bool {
+    block.statements.iter().any(|statement| {
+        matches!(statement, Statement::For { .. } | Statement::Repeat { .. })
+            || statement.blocks().into_iter().any(has_loops)
+    })
 }

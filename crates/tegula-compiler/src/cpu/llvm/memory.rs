@@ -17,12 +17,6 @@ impl Emitter<'_> {
         match (place.lane_offsets, mask) {
             (Some(offsets), mask) => self.gather(&pointer, offsets, mask, ty),
             (None, None) => self.plain_load(&pointer, ty),
-            (None, Some(mask)) if ty.lanes() == 1 => {
-                let arm = |this: &mut Self, taken| {
-                    vec![if taken { this.plain_load(&pointer, ty) } else { Operand::zero(&name) }]
-                };
-                self.either(&mask, arm).remove(0)
-            }
             (None, Some(mask)) if self.isa.masks_accesses(ty.dtype().bytes()) => {
                 let arguments = [pointer, alignment(ty), mask, Operand::zero(&name)];
                 self.intrinsic(&name, &format!("masked.load.{}.p0", overload(ty)), &arguments)
@@ -169,7 +163,7 @@ impl Emitter<'_> {
         };
         self.either(&any, |this, any| {
             if any {
-                this.do_while(vec![lanes.clone()], copy_lowest);
+                this.do_while(1, vec![lanes.clone()], copy_lowest);
             }
             Vec::new()
         });

@@ -38,6 +38,7 @@ pub(crate) fn emit(program: &Program, target: &Target) -> String {
     let bits = target.isa.vector_bytes() * 8;
     format!(
         "{finished}{declarations}\n\
+         @zeros = private constant i64 0\n\
          attributes #0 = {{ nounwind \"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
          \"prefer-vector-width\"=\"{bits}\" \"probe-stack\"=\"inline-asm\" \"no-builtins\" }}\n\
          !0 = !{{i32 1}}\n",
@@ -129,6 +130,7 @@ impl Emitter<'_> {
         let ty = self.ty(reg);
         match &self.program.regs[reg].expr {
             Some(Expr::Constant(value)) => syntax::constant(*value, ty.lanes()),
+            Some(Expr::Zeros) => Operand::new("ptr", "@zeros"),
             Some(Expr::Iota) => syntax::lane_list(ty.dtype(), 0..ty.lanes()),
             _ => self
                 .function
@@ -146,7 +148,7 @@ impl Emitter<'_> {
     fn expression(&mut self, ty: Type, expr: &Expr) -> Option<Operand> {
         let name = type_name(ty);
         Some(match *expr {
-            Expr::Constant(_) | Expr::Iota => return None,
+            Expr::Constant(_) | Expr::Iota | Expr::Zeros => return None,
             Expr::Splat(value) => {
                 let first = self
                     .assign(&name, format!("insertelement {name} poison, {}, i32 0", self.operand(value)));

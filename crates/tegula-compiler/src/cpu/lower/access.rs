@@ -15,6 +15,8 @@ const MAX_SHUFFLED_STRIDE: i64 = 4;
 struct Footprint {
     /// The first lane's element, leaving out `scattered`.
     pointer: Reg,
+    /// What `pointer` is made of: the tensor's base, and each dimension's index and stride.
+    parts: (Reg, Vec<(Reg, Reg)>),
     /// Bytes from each lane's element to the next one's, leaving out `scattered`.
     step: Reg,
     /// Further bytes for each lane.
@@ -48,11 +50,10 @@ impl Lowering<'_> {
         let ty = Type::Data { dtype: stored, lanes: width };
         let is_uniform = footprint.allowed.is_none_or(|allowed| self.code.lanes(allowed) == 1);
         let loaded = match (self.element_step(&footprint, dtype), self.lane_mask(&footprint, cursor)) {
-            (Some(0), _) if is_uniform => self.code.load(
-                Type::scalar(stored),
-                Place { mask: footprint.allowed, ..Place::at(footprint.pointer) },
-                floor,
-            ),
+            (Some(0), _) if is_uniform => {
+                let pointer = self.element_or_zero(&footprint);
+                self.code.load(Type::scalar(stored), Place::at(pointer), floor)
+            }
             (Some(1), mask) => self.code.load(ty, Place { mask, ..Place::at(footprint.pointer) }, floor),
             (Some(-1), mask) => {
                 let place = self.reversed_place(&footprint, mask, ty);
@@ -125,10 +126,10 @@ impl Lowering<'_> {
         for (&index, stride) in access.index.iter().zip(tensor.strides) {
             if self.code.as_int(stride) != Some(0) {
                 let index = self.evaluate_form(&self.survey.forms.get(index), cursor);
-                terms.push(self.code.mul(index, stride));
+                terms.push((index, stride));
             }
         }
-        self.code.offset_by_all(tensor.base, terms)
+        self.indexed(tensor.base, &terms)
     }
 
     /// Each index of `access` that may lie outside its dimension, with that dimension's extent.
@@ -145,13 +146,11 @@ impl Lowering<'_> {
             match evaluated[index] {
                 _ if self.code.as_int(stride) == Some(0) => {}
                 Elements::Ramp { base, step: index_step } => {
-                    terms.push(self.code.mul(base, stride));
+                    terms.push((base, stride));
                     let bytes = self.code.mul(index_step, stride);
                     step = self.code.add(step, bytes);
                 }
-                Elements::Plain(index) if self.code.lanes(index) == 1 => {
-                    terms.push(self.code.mul(index, stride))
-                }
+                Elements::Plain(index) if self.code.lanes(index) == 1 => terms.push((index, stride)),
                 Elements::Plain(indices) => {
                     let bytes = self.code.mul(indices, stride);
                     scattered = Some(scattered.map_or(bytes, |earlier| self.code.add(earlier, bytes)));
@@ -172,7 +171,34 @@ impl Lowering<'_> {
                 allowed = self.code.both(allowed, Some(is_within));
             }
         }
-        Footprint { pointer: self.code.offset_by_all(tensor.base, terms), step, scattered, allowed }
+        Footprint {
+            pointer: self.indexed(tensor.base, &terms),
+            parts: (tensor.base, terms),
+            step,
+            scattered,
+            allowed,
+        }
+    }
+
+    /// `base`, moved by each index times its stride.
+    pub(super) fn indexed(&mut self, base: Reg, terms: &[(Reg, Reg)]) -> Reg {
+        let terms = terms.iter().map(|&(index, stride)| self.code.mul(index, stride)).collect();
+        self.code.offset_by_all(base, terms)
+    }
+
+    /// The one element that a load reads, or a zero if it may not. The choice is made as far out as the condition
+    /// allows, and the loops inside it then step through the zero with no stride, so they check nothing.
+    fn element_or_zero(&mut self, footprint: &Footprint) -> Reg {
+        let Some(allowed) = footprint.allowed else { return footprint.pointer };
+        let ((base, terms), zeros, still) = (&footprint.parts, self.code.zeros(), self.code.int(0));
+        let (outer, mut inner): (Vec<_>, Vec<_>) =
+            terms.iter().partition(|term| self.code.depth_of(term.0) <= self.code.depth_of(allowed));
+        let real = self.indexed(*base, &outer);
+        let start = self.code.select(allowed, real, zeros);
+        for (_, stride) in &mut inner {
+            *stride = self.code.select(allowed, *stride, still);
+        }
+        self.indexed(start, &inner)
     }
 
     /// Elements from each lane's to the next one's, if that is a constant.

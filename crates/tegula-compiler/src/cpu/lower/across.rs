@@ -2,7 +2,7 @@
 //! accumulators in registers.
 
 use smallvec::smallvec;
-use tegula_ir::{Axis, AxisSet, CompareOp, OpId, OpKind, Value};
+use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpId, Value};
 
 use super::buffer::{Buffer, Shape, saturating_product};
 use super::cursor::Cursor;
@@ -16,50 +16,54 @@ use crate::machine::{Control, Reg};
 const PACKED_DEPTH: u64 = 8;
 
 /// What stays the same throughout the stage.
-struct Nest<'n> {
-    fold: &'n Fold<'n>,
-    tiling: &'n Tiling,
-    lane: Axis,
-    width: u32,
+pub(super) struct Nest<'n> {
+    pub(super) fold: &'n Fold<'n>,
+    pub(super) tiling: &'n Tiling,
+    pub(super) lane: Axis,
+    pub(super) width: u32,
     /// The state between chunks of the depth, a buffer for each part. Empty if there is only one chunk.
-    totals: Vec<Buffer>,
+    pub(super) totals: Vec<Buffer>,
     /// Whether `totals` starts as the addend.
-    is_primed: bool,
-    finish: Finish,
+    pub(super) is_primed: bool,
+    pub(super) finish: Finish,
+    /// The loads that bring in each row's part of the depth, if that is a run of memory.
+    pub(super) row_loads: Vec<&'n Access>,
+    /// The loads of vectors to fetch a chunk ahead.
+    pub(super) streamed_loads: Vec<&'n Access>,
 }
 
 /// What becomes of a tile after its last chunk.
-enum Finish {
+pub(super) enum Finish {
     Keep(Buffer),
     /// It goes to this buffer, which has yet to be anchored, and then through this store.
     Store(Buffer, OpId),
 }
 
 /// One chunk of the depth.
-struct Chunk {
+pub(super) struct Chunk {
     /// Whether there is nothing to add its sums to.
-    is_fresh: Reg,
-    is_last: Reg,
-    panels: Option<Panels>,
+    pub(super) is_fresh: Reg,
+    pub(super) is_last: Reg,
+    pub(super) panels: Option<Panels>,
 }
 
 /// An operand, packed so that each tile reads one run of memory.
-struct Panels {
-    operand: Value,
+pub(super) struct Panels {
+    pub(super) operand: Value,
     /// The first panel, yet to be anchored.
-    first: Buffer,
-    bytes_each: Reg,
+    pub(super) first: Buffer,
+    pub(super) bytes_each: Reg,
     /// The position along the lane axis at which the first starts.
-    start: Reg,
+    pub(super) start: Reg,
 }
 
 impl Nest<'_> {
-    fn tile_width(&self) -> u64 {
+    pub(super) fn tile_width(&self) -> u64 {
         (self.width * self.tiling.tile_vectors).into()
     }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     pub(super) fn fold_across(
         &mut self,
         fold: &Fold<'_>,
@@ -96,11 +100,14 @@ impl Lowering<'_> {
         lane: Axis,
         tiling: &'n Tiling,
         destination: &Destination,
-    ) -> Nest<'n> {
+    ) -> Nest<'n>
+    where
+        'a: 'n,
+    {
         let whole = Cursor::default();
         let mut width = vectors::lanes_for(self.isa, fold.state[0].bytes());
         if tiling.panel_operand.is_none() {
-            width = width.min(self.lanes_for(&[fold.values(), vec![fold.result]].concat(), None, lane).width);
+            width = width.min(self.lanes_for(&fold.values(), lane).width);
         }
         let shape = |this: &Self, dtype| Shape { dtype, ..this.shape(fold.result, Some(lane), &whole) };
         let totals = match destination {
@@ -130,10 +137,32 @@ impl Lowering<'_> {
                 )
             }
         };
-        Nest { fold, tiling, lane, width, totals, is_primed: fold.addend.is_some(), finish }
+        let is_row_load = |access: &&Access| {
+            let axes = self.survey.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
+            !axes.contains(lane)
+                && axes.intersection(&fold.removed) == AxisSet::of(tiling.depth)
+                && tiling.rows.is_some_and(|rows| self.can_prefetch(access, tiling.depth, &[rows]))
+        };
+        let is_streamed =
+            |access: &&Access| tiling.prefetches_streams && self.can_prefetch(access, lane, &[tiling.depth]);
+        let streamed_loads =
+            self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_streamed).collect();
+        let row_loads =
+            self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_row_load).collect();
+        Nest {
+            fold,
+            tiling,
+            lane,
+            width,
+            totals,
+            is_primed: fold.addend.is_some(),
+            finish,
+            row_loads,
+            streamed_loads,
+        }
     }
 
-    fn has_one_chunk(&self, tiling: &Tiling) -> bool {
+    pub(super) fn has_one_chunk(&self, tiling: &Tiling) -> bool {
         self.survey.lengths.bound(tiling.depth).is_some_and(|bound| bound <= tiling.depth_chunk)
     }
 
@@ -154,13 +183,14 @@ impl Lowering<'_> {
         let past_start = self.code.add_int(start, 1);
         let at_least_one = self.code.max(end, past_start);
         self.for_range((start, at_least_one), size, |this, first| {
-            let window = this.window(first, size, end);
+            let window = this.narrowed(cursor, depth, first, size);
+            let window_end = this.range(depth, &window).1;
             let (is_first, is_last) = (
                 this.code.compare(CompareOp::Eq, first, start),
-                this.code.compare(CompareOp::Eq, window.1, end),
+                this.code.compare(CompareOp::Eq, window_end, end),
             );
             let is_fresh = this.code.and(is_first, is_unprimed);
-            body(this, &cursor.within(depth, window), Chunk { is_fresh, is_last, panels: None });
+            body(this, &window, Chunk { is_fresh, is_last, panels: None });
         });
     }
 
@@ -180,8 +210,9 @@ impl Lowering<'_> {
             if self.common_crossing(operand, lane, cursor).is_some() { depth_chunk } else { PACKED_DEPTH };
         self.for_windows(depth, step, cursor, |this, rows| {
             this.for_windows(lane, nest.tile_width(), rows, |this, part| {
-                let window = this.range(lane, part);
-                let panel = this.panel(nest, &panels, &cursor.within(lane, window));
+                let start = this.range(lane, part).0;
+                let columns = this.narrowed(cursor, lane, start, nest.tile_width());
+                let panel = this.panel(nest, &panels, &columns);
                 this.fill(operand, &panel, part);
             });
         });
@@ -189,13 +220,17 @@ impl Lowering<'_> {
     }
 
     /// The panel for the cursor's window of the lane axis.
-    fn panel(&mut self, nest: &Nest<'_>, panels: &Panels, cursor: &Cursor) -> Buffer {
-        let (position, tile_width) = (self.range(nest.lane, cursor).0, self.code.size(nest.tile_width()));
-        let distance = self.code.sub(position, panels.start);
-        let number = self.code.div_ceil(distance, tile_width);
+    pub(super) fn panel(&mut self, nest: &Nest<'_>, panels: &Panels, cursor: &Cursor) -> Buffer {
+        let number = self.panel_number(nest, panels, cursor);
         let bytes = self.code.mul(number, panels.bytes_each);
         let base = self.code.offset(panels.first.base, bytes);
         self.anchor(&Buffer { base, ..panels.first.clone() }, cursor)
+    }
+
+    pub(super) fn panel_number(&mut self, nest: &Nest<'_>, panels: &Panels, cursor: &Cursor) -> Reg {
+        let (position, tile_width) = (self.range(nest.lane, cursor).0, self.code.size(nest.tile_width()));
+        let distance = self.code.sub(position, panels.start);
+        self.code.div_ceil(distance, tile_width)
     }
 
     fn strips(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
@@ -232,128 +267,6 @@ impl Lowering<'_> {
             this.with_binding(operand, Binding::Buffer(buffer), |this| {
                 for_rows(this, tiling.tile_rows.into(), cursor, &mut tiles)
             });
-        });
-    }
-
-    /// One tile: a whole one, or at the end of the lane axis as many narrower ones as it takes.
-    fn tile(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
-        let panel = chunk
-            .panels
-            .as_ref()
-            .map(|panels| (panels.operand, Binding::Buffer(self.panel(nest, panels, cursor))));
-        let finished = match &nest.finish {
-            Finish::Keep(result) => result.clone(),
-            Finish::Store(tile, _) => self.anchor(tile, cursor),
-        };
-        self.with_bindings(panel.into_iter().collect(), |this| {
-            let (mut position, end) = this.range(nest.lane, cursor);
-            let is_padded = this.reads_only_padded(nest);
-            let mut sizes = vec![nest.tiling.tile_vectors];
-            sizes.extend([2, 1].into_iter().filter(|&size| size < nest.tiling.tile_vectors && is_padded));
-            for vectors in sizes {
-                let span = i64::from(vectors * nest.width);
-                let last_start =
-                    this.code.add_int(end, if is_padded { i64::from(nest.width) } else { 1 } - span);
-                position = this.for_range((position, last_start), span.cast_unsigned(), |this, first| {
-                    let whole = |number: u32| {
-                        cursor.vector_at(
-                            nest.lane,
-                            this.code.add_int(first, (number * nest.width).into()),
-                            nest.width,
-                            None,
-                        )
-                    };
-                    let vectors: Vec<Cursor> = (0..vectors).map(whole).collect();
-                    this.accumulate_tile(nest, chunk, &vectors, &finished);
-                });
-            }
-            if !is_padded {
-                this.for_range((position, end), nest.width.into(), |this, first| {
-                    let vector = this.partial_vector(cursor, nest.lane, (first, end), nest.width);
-                    this.accumulate_tile(nest, chunk, &[vector], &finished);
-                });
-            }
-        });
-        if let Finish::Store(_, store) = nest.finish {
-            self.when(chunk.is_last, |this| {
-                this.code.begin_stable_memory();
-                let writes = this.writes_of(store);
-                this.with_binding(nest.fold.result, Binding::Buffer(finished), |this| {
-                    this.sweep(writes, Some(nest.lane), cursor)
-                });
-            });
-        }
-    }
-
-    /// Whether lanes past the end would touch nothing but the padding of buffers.
-    fn reads_only_padded(&self, nest: &Nest<'_>) -> bool {
-        let is_padded = |value: Value| match (&self.bindings[value], self.kernel.definition(value)) {
-            _ if !self.kernel.axes_of(value).contains(nest.lane) => true,
-            (Binding::Buffer(buffer), _) => buffer.grain() == Some(nest.lane),
-            (_, op) => !matches!(op, Some(OpKind::Load { .. })),
-        };
-        self.inputs(nest.fold.values()).into_iter().all(is_padded)
-    }
-
-    /// The register tile, for these vectors of each row. At a ragged end the last row is repeated.
-    fn accumulate_tile(&mut self, nest: &Nest<'_>, chunk: &Chunk, vectors: &[Cursor], finished: &Buffer) {
-        let (fold, parts) = (nest.fold, nest.fold.state.len());
-        let mut cursors = vectors.to_vec();
-        if let Some(rows) = nest.tiling.rows {
-            let (first, end) = self.range(rows, &vectors[0]);
-            let positions: Vec<Reg> =
-                (0..nest.tiling.tile_rows).map(|offset| self.clamped(first, offset, end)).collect();
-            cursors = positions
-                .iter()
-                .flat_map(|&position| vectors.iter().map(move |vector| vector.at(rows, position)))
-                .collect();
-        }
-
-        let init = self.initial_state(fold, nest.width).repeat(cursors.len());
-        let (depth, minor) = (nest.tiling.depth, fold.removed.without(nest.tiling.depth));
-        let sums = self.fold_each(&minor, &cursors[0], init, &mut |this, outer, states| {
-            this.fold_each(&AxisSet::of(depth), &outer, states, &mut |this, inner, states| {
-                let step = |(cursor, state): (&Cursor, &[Reg])| {
-                    let cursor = minor
-                        .iter()
-                        .chain([depth])
-                        .fold(cursor.clone(), |cursor, axis| cursor.following(&inner, axis));
-                    this.accumulate(fold, state, &cursor)
-                };
-                cursors.iter().zip(states.chunks(parts)).flat_map(step).collect()
-            })
-        });
-        let totals = self.branch(chunk.is_fresh, |this, is_fresh| {
-            let add_earlier = |(cursor, sum): (&Cursor, &[Reg])| {
-                let earlier: Vec<Reg> =
-                    nest.totals.iter().map(|buffer| this.read_latest(buffer, cursor)).collect();
-                this.merge(fold, &earlier, sum)
-            };
-            if is_fresh {
-                sums.clone()
-            } else {
-                cursors.iter().zip(sums.chunks(parts)).flat_map(add_earlier).collect()
-            }
-        });
-
-        let is_last = if matches!(nest.finish, Finish::Keep(_)) && fold.is_total() {
-            self.code.literal(true)
-        } else {
-            chunk.is_last
-        };
-        self.branch(is_last, |this, is_last| {
-            for (cursor, state) in cursors.iter().zip(totals.chunks(parts)) {
-                if is_last {
-                    let result = this.conclude(fold, state);
-                    this.write(finished, cursor, result);
-                } else {
-                    nest.totals
-                        .iter()
-                        .zip(state)
-                        .for_each(|(buffer, &part)| this.write(buffer, cursor, part));
-                }
-            }
-            Vec::new()
         });
     }
 }

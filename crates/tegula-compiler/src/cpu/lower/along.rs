@@ -67,7 +67,8 @@ impl Lowering<'_> {
             };
             return cursors.iter().map(&mut total).collect();
         };
-        let mut lanes = self.lanes_for(&fold.values(), None, lane);
+        let mut lanes = self.lanes_for(&fold.values(), lane);
+        self.fetch_ahead(fold.stage, &mut lanes);
         lanes.unroll = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
         let init = self.initial_state(fold, lanes.width).repeat(lanes.unroll as usize * cursors.len());
         let outer = fold.removed.without(lane);

@@ -9,9 +9,9 @@ use super::Lowering;
 use super::cursor::Cursor;
 use crate::machine::{Builder, Place, Reg, Type};
 
-const CACHE_LINE: u64 = 64;
+pub(super) const CACHE_LINE: u64 = 64;
 /// No vector of a buffer's elements is longer.
-const ROW_PADDING: i64 = 128;
+const ROW_PADDING: i64 = 256;
 /// More than any machine can allocate, and small enough that sums of sizes do not overflow.
 const TOO_MANY_BYTES: i64 = 1 << 49;
 
@@ -191,13 +191,10 @@ impl Lowering<'_> {
         self.code.store(place, stored);
     }
 
-    fn place_in(&mut self, buffer: &Buffer, cursor: &Cursor) -> (Place, Type) {
-        let mut term = |&(axis, stride): &(Axis, Reg)| {
-            let position = self.position(axis, cursor);
-            self.code.mul(position, stride)
-        };
-        let terms = buffer.strides.iter().map(&mut term).collect();
-        let mut place = Place::at(self.code.offset_by_all(buffer.base, terms));
+    pub(super) fn place_in(&mut self, buffer: &Buffer, cursor: &Cursor) -> (Place, Type) {
+        let terms: Vec<(Reg, Reg)> =
+            buffer.strides.iter().map(|&(axis, stride)| (self.position(axis, cursor), stride)).collect();
+        let mut place = Place::at(self.indexed(buffer.base, &terms));
         let dtype = stored_as(buffer.dtype);
         let Some(&(lane, stride)) = buffer.strides.iter().find(|stride| Some(stride.0) == cursor.lane())
         else {

@@ -12,8 +12,16 @@ use crate::machine::Reg;
 #[derive(Clone, Default)]
 pub(super) struct Cursor {
     positions: SmallVec<[(Axis, Reg); 6]>,
-    windows: SmallVec<[(Axis, (Reg, Reg)); 3]>,
+    windows: SmallVec<[Window; 3]>,
     pub(super) lanes: Option<Lanes>,
+}
+
+#[derive(Clone, Copy)]
+struct Window {
+    axis: Axis,
+    range: (Reg, Reg),
+    /// The most positions that it has.
+    size: u64,
 }
 
 /// The cursor stands for several positions of one axis at once, from the fixed one on.
@@ -34,10 +42,15 @@ impl Cursor {
         cursor
     }
 
-    pub(super) fn within(&self, axis: Axis, window: (Reg, Reg)) -> Self {
+    fn within(&self, axis: Axis, range: (Reg, Reg), size: u64) -> Self {
         let mut cursor = self.clone();
-        cursor.windows.push((axis, window));
+        cursor.windows.push(Window { axis, range, size });
         cursor
+    }
+
+    /// The most positions that the cursor's windows leave of `axis`.
+    pub(super) fn window_size(&self, axis: Axis) -> Option<u64> {
+        self.windows.iter().filter(|window| window.axis == axis).map(|window| window.size).min()
     }
 
     pub(super) fn vector_at(&self, axis: Axis, position: Reg, width: u32, count: Option<Reg>) -> Self {
@@ -72,8 +85,8 @@ impl Cursor {
 impl Lowering<'_> {
     /// The part of `axis` that the cursor has yet to visit.
     pub(super) fn range(&mut self, axis: Axis, cursor: &Cursor) -> (Reg, Reg) {
-        match cursor.windows.iter().rev().find(|window| window.0 == axis) {
-            Some(&(_, window)) => window,
+        match cursor.windows.iter().rev().find(|window| window.axis == axis) {
+            Some(window) => window.range,
             None => (self.scalar(self.kernel.axes[axis].start), self.scalar(self.kernel.axes[axis].end)),
         }
     }
@@ -97,11 +110,18 @@ impl Lowering<'_> {
         self.code.min(ahead, last)
     }
 
-    /// The window of at most `size` positions from `start`.
-    pub(super) fn window(&mut self, start: Reg, size: u64, end: Reg) -> (Reg, Reg) {
-        let size = self.code.size(size);
-        let full_end = self.code.add(start, size);
-        (start, self.code.min(full_end, end))
+    /// The cursor, with at most `size` positions of `axis` from `start` left to visit.
+    pub(super) fn narrowed(&mut self, cursor: &Cursor, axis: Axis, start: Reg, size: u64) -> Cursor {
+        let (end, length) = (self.range(axis, cursor).1, self.code.size(size));
+        let full_end = self.code.add(start, length);
+        cursor.within(axis, (start, self.code.min(full_end, end)), size)
+    }
+
+    /// Whether the cursor's window of `axis` has all of its `size` positions.
+    pub(super) fn fills_window(&mut self, axis: Axis, size: u64, cursor: &Cursor) -> Reg {
+        let (start, end) = self.range(axis, cursor);
+        let whole_end = self.code.add_int(start, size.cast_signed());
+        self.code.compare(CompareOp::Eq, end, whole_end)
     }
 
     /// A vector of the positions from `position` that come before `end`.

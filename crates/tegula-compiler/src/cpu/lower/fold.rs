@@ -8,6 +8,7 @@ use super::{Binding, Lowering};
 use crate::machine::Reg;
 
 pub(super) struct Fold<'f> {
+    pub(super) stage: OpId,
     pub(super) result: Value,
     /// What each point contributes: one value, or two to multiply.
     pub(super) terms: Vec<Value>,
@@ -55,6 +56,7 @@ impl Lowering<'_> {
         });
         let state = [kernel.dtype(terms[0])].into_iter().chain(distance).collect();
         Fold {
+            stage: id,
             result,
             terms,
             addend,

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpKind, Value};
 
 use super::cursor::Cursor;
+use super::prefetch::Ahead;
 use super::{Binding, Lowering};
 use crate::machine::{Control, Reg};
 
@@ -27,6 +28,8 @@ pub(super) struct LaneLoop<'a> {
     pub(super) accesses: Vec<&'a Access>,
     /// A store whose vectors are to be aligned in the interior. It must be adjacent along the axis.
     pub(super) aligned: Option<&'a Access>,
+    /// What each step of the interior fetches.
+    pub(super) ahead: Vec<Ahead<'a>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -68,8 +71,8 @@ impl<'a> Lowering<'a> {
     ) {
         let range = self.range(axis, cursor);
         self.for_range(range, size, |this, start| {
-            let window = this.window(start, size, range.1);
-            body(this, &cursor.within(axis, window));
+            let window = this.narrowed(cursor, axis, start, size);
+            body(this, &window);
         });
     }
 
@@ -110,6 +113,11 @@ impl<'a> Lowering<'a> {
         };
         let interior = |this: &mut Self, from: Reg, carry, body: Body<'_, 'a, Vec<Vec<Cursor>>>| {
             this.fold_range((from, last_start), step, carry, |this, first, carry| {
+                for (&ahead, cursor) in
+                    lanes.ahead.iter().flat_map(|ahead| cursors.iter().map(move |cursor| (ahead, cursor)))
+                {
+                    this.prefetch(ahead, &cursor.at(axis, first), width * lanes.unroll);
+                }
                 let vectors = (0..lanes.unroll).map(|number| {
                     let position = this.code.add_int(first, (number * width).into());
                     let whole =

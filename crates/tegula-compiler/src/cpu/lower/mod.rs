@@ -13,8 +13,10 @@ mod evaluate;
 mod fold;
 mod grid;
 mod loops;
+mod prefetch;
 mod scan;
 mod sweep;
+mod tile;
 mod transpose;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -173,6 +175,7 @@ impl Lowering<'_> {
             OpKind::If { condition, then, otherwise } => {
                 self.conditional(*condition, [then, otherwise], &op.results)
             }
+            OpKind::Store { .. } if self.plan.stages[id].joins_next => {}
             OpKind::Store { .. } => match self.plan.stages[id].producer {
                 Some(producer) => self.produce(producer, Destination::Store(id)),
                 None => self.store_stage(id),

@@ -1,22 +1,22 @@
 //! Inclusive scans. Along the lanes they work in registers, by doubling shifts.
 
-use tegula_ir::{Axis, AxisSet, BinaryOp, OpId, OpKind, Value};
+use tegula_ir::{Axis, AxisSet, BinaryOp, Elementwise, OpId, OpKind, UnaryOp, Value};
 
 use super::access::Streaming;
 use super::cursor::Cursor;
 use super::loops::LaneLoop;
+use super::sweep::Writes;
 use super::{Binding, Destination, Lowering};
 use crate::machine::{Control, Reg};
 
-struct Scan<'s> {
+struct Scan<'a> {
     axis: Axis,
     reverse: bool,
     combiner: BinaryOp,
     identity: Reg,
     operand: Value,
     result: Value,
-    destination: &'s Destination,
-    streaming: Streaming,
+    writes: Writes<'a>,
 }
 
 impl<'a> Lowering<'a> {
@@ -24,32 +24,31 @@ impl<'a> Lowering<'a> {
         let (op, lane) = (&self.kernel.ops[id], self.plan.stages[id].lane);
         let OpKind::Scan { op: reduction, axis, reverse, value: operand } = op.kind else { return };
         let Some(combiner) = reduction.combiner() else { return };
-        let (result, identity) =
-            (op.results[0], self.code.literal(reduction.identity(self.kernel.dtype(operand))));
-        let mut scan = Scan {
-            axis,
-            reverse,
-            combiner,
-            identity,
-            operand,
-            result,
-            destination,
-            streaming: Streaming::Never,
+        let (result, dtype) = (op.results[0], self.kernel.dtype(operand));
+        let mut identity = self.code.literal(reduction.identity(dtype));
+        if combiner == BinaryOp::Add {
+            // −0 leaves every float as it is. It also keeps LLVM from shifting with `vexpand`, which on Zen
+            // waits for its destination.
+            identity = self.code.map(Elementwise::Unary(UnaryOp::Neg), &[identity]);
+        }
+        let mut writes = match destination {
+            Destination::Store(store) => self.writes_of(*store),
+            Destination::Buffer(buffer) => {
+                Writes { fills: vec![(result, buffer.clone())], ..Writes::default() }
+            }
         };
+        if lane == Some(axis) {
+            // Aligning the store would make the grouping of sums depend on an address.
+            self.stream_where_possible(&mut writes, axis, Streaming::IfAligned);
+        }
+        let scan = Scan { axis, reverse, combiner, identity, operand, result, writes };
         let Some(lane) = lane else { return self.scan_in_order(&scan, &[Cursor::default()]) };
 
-        let writes = match destination {
-            Destination::Store(store) => self.writes_of(*store),
-            Destination::Buffer(_) => Default::default(),
-        };
-        // Aligning the store would make the grouping of sums depend on an address.
-        if writes.store.is_some_and(|(store, _)| lane == axis && self.can_stream(store, lane)) {
-            scan.streaming = Streaming::IfAligned;
-        }
-        let roots = [writes.values(), vec![operand, result]].concat();
-        let mut lanes = self.with_binding(result, Binding::Register(identity), |this| {
-            this.lanes_for(&roots, writes.store, lane)
-        });
+        let roots = [scan.writes.values(), vec![operand]].concat();
+        let mut lanes =
+            self.with_binding(result, Binding::Register(identity), |this| this.lanes_for(&roots, lane));
+        lanes.accesses.extend(scan.writes.stores.iter().map(|store| store.access));
+        self.fetch_ahead(id, &mut lanes);
         let others = self.survey.live_axes(result).without(lane).without(axis);
         self.for_each(&others, &Cursor::default(), |this, cursor| {
             if lane == axis {
@@ -64,7 +63,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// One position of the scanned axis at a time, for each of `cursors`.
-    fn scan_in_order(&mut self, scan: &Scan<'_>, cursors: &[Cursor]) {
+    fn scan_in_order(&mut self, scan: &Scan<'a>, cursors: &[Cursor]) {
         let init = cursors.iter().map(|cursor| self.code.splat(scan.identity, cursor.width())).collect();
         let (start, end) = self.range(scan.axis, &cursors[0]);
         self.fold_each(&AxisSet::of(scan.axis), &Cursor::default(), init, &mut |this, step, totals| {
@@ -81,7 +80,7 @@ impl<'a> Lowering<'a> {
         });
     }
 
-    fn scan_in_lanes(&mut self, scan: &Scan<'_>, lanes: &LaneLoop<'a>, cursor: &Cursor) {
+    fn scan_in_lanes(&mut self, scan: &Scan<'a>, lanes: &LaneLoop<'a>, cursor: &Cursor) {
         let init = vec![self.code.splat(scan.identity, lanes.width)];
         if !scan.reverse {
             self.lane_loop(lanes, std::slice::from_ref(cursor), init, &mut |this, vectors, carry| {
@@ -108,7 +107,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Scans one vector on from `before`, the total so far in every lane. Returns the next such total.
-    fn scan_vector(&mut self, scan: &Scan<'_>, before: Reg, cursor: &Cursor) -> Reg {
+    fn scan_vector(&mut self, scan: &Scan<'a>, before: Reg, cursor: &Cursor) -> Reg {
         let width = cursor.width();
         let (elements, identity) =
             (self.evaluate(scan.operand, cursor), self.code.splat(scan.identity, width));
@@ -131,16 +130,10 @@ impl<'a> Lowering<'a> {
         self.code.binary(scan.combiner, before, total)
     }
 
-    fn deliver(&mut self, scan: &Scan<'_>, elements: Reg, cursor: &Cursor) {
-        match scan.destination {
-            Destination::Buffer(buffer) => self.write(buffer, cursor, elements),
-            Destination::Store(store) => {
-                let writes = self.writes_of(*store);
-                self.with_binding(scan.result, Binding::Register(elements), |this| {
-                    this.write_point(writes, cursor, scan.streaming)
-                });
-            }
-        }
+    fn deliver(&mut self, scan: &Scan<'a>, elements: Reg, cursor: &Cursor) {
+        self.with_binding(scan.result, Binding::Register(elements), |this| {
+            this.write_point(&scan.writes, cursor)
+        });
     }
 
     /// As far from the last position of `range` as `position` is from the first.

@@ -1,12 +1,13 @@
 //! Elementwise stages: stores, and the filling of buffers.
 
+use cranelift_entity::EntitySet;
 use tegula_ir::{Access, Axis, AxisSet, OpId, OpKind, TensorRole, Value};
 
-use super::Lowering;
 use super::access::Streaming;
 use super::buffer::Buffer;
 use super::cursor::Cursor;
 use super::loops::LaneLoop;
+use super::{Binding, Lowering};
 use crate::cpu::vectors;
 use crate::survey::Step;
 
@@ -16,36 +17,56 @@ const ALIGNED_ROW_BYTES: u64 = 2048;
 const STREAMED_ROW_BYTES: u64 = 256;
 
 /// What a stage writes at each point.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Writes<'w, 'a> {
-    pub(super) store: Option<(&'a Access, Value)>,
-    pub(super) fills: &'w [(Value, Buffer)],
-    /// Whether the store runs along whole rows of its block, and so may be aligned and streamed.
-    pub(super) whole_rows: bool,
+#[derive(Clone, Default)]
+pub(super) struct Writes<'a> {
+    pub(super) stores: Vec<Store<'a>>,
+    pub(super) fills: Vec<(Value, Buffer)>,
+    /// The last store's operation, if the stores are a stage of their own. Only then are they aligned.
+    pub(super) stage: Option<OpId>,
 }
 
-impl Writes<'_, '_> {
+#[derive(Clone, Copy)]
+pub(super) struct Store<'a> {
+    pub(super) access: &'a Access,
+    pub(super) value: Value,
+    pub(super) streaming: Streaming,
+}
+
+impl Writes<'_> {
     pub(super) fn values(&self) -> Vec<Value> {
-        let stored = self
-            .store
+        let indices =
+            self.stores.iter().flat_map(|store| store.access.index.iter().copied().chain(store.access.mask));
+        self.fills
             .iter()
-            .flat_map(|(access, value)| access.index.iter().copied().chain(access.mask).chain([*value]));
-        self.fills.iter().map(|fill| fill.0).chain(stored).collect()
+            .map(|fill| fill.0)
+            .chain(self.stores.iter().map(|store| store.value))
+            .chain(indices)
+            .collect()
     }
 }
 
 impl<'a> Lowering<'a> {
     pub(super) fn store_stage(&mut self, id: OpId) {
-        let fills = self.side_outputs(id);
-        let writes = Writes { fills: &fills, whole_rows: true, ..self.writes_of(id) };
-        self.sweep(writes, self.plan.stages[id].lane, &Cursor::default());
-        fills.into_iter().for_each(|(value, buffer)| self.bind_buffer(value, buffer));
+        let lane = self.plan.stages[id].lane;
+        let mut writes = Writes { fills: self.side_outputs(id), stage: Some(id), ..self.writes_of(id) };
+        if let Some(lane) = lane {
+            self.stream_where_possible(&mut writes, lane, Streaming::Always);
+        }
+        self.sweep(&writes, lane, &Cursor::default());
+        writes.fills.into_iter().for_each(|(value, buffer)| self.bind_buffer(value, buffer));
     }
 
-    pub(super) fn writes_of(&self, store: OpId) -> Writes<'static, 'a> {
-        match &self.kernel.ops[store].kind {
-            OpKind::Store { access, value } => Writes { store: Some((access, *value)), ..Writes::default() },
-            _ => Writes::default(),
+    /// A store and its companions.
+    pub(super) fn writes_of(&self, id: OpId) -> Writes<'a> {
+        let store = |&id: &OpId| match &self.kernel.ops[id].kind {
+            OpKind::Store { access, value } => {
+                Some(Store { access, value: *value, streaming: Streaming::Never })
+            }
+            _ => None,
+        };
+        Writes {
+            stores: self.plan.stages[id].companions.iter().chain([&id]).filter_map(store).collect(),
+            ..Writes::default()
         }
     }
 
@@ -53,9 +74,9 @@ impl<'a> Lowering<'a> {
     pub(super) fn fill(&mut self, value: Value, buffer: &Buffer, cursor: &Cursor) {
         self.code.begin_stable_memory();
         match buffer.grain().and_then(|lane| self.common_crossing(value, lane, cursor)) {
-            Some(crossing) => self.transpose_into(value, buffer, crossing, cursor),
+            Some(crossing) => self.transpose_into(value, buffer, crossing, true, cursor),
             None => self.sweep(
-                Writes { fills: &[(value, buffer.clone())], ..Writes::default() },
+                &Writes { fills: vec![(value, buffer.clone())], ..Writes::default() },
                 buffer.grain(),
                 cursor,
             ),
@@ -63,96 +84,103 @@ impl<'a> Lowering<'a> {
         self.code.begin_stable_memory();
     }
 
-    pub(super) fn sweep(&mut self, writes: Writes<'_, 'a>, lane: Option<Axis>, cursor: &Cursor) {
+    pub(super) fn sweep(&mut self, writes: &Writes<'a>, lane: Option<Axis>, cursor: &Cursor) {
+        let Some(lane) = lane else { return self.write_point(writes, cursor) };
         let axes = self.open_axes(&self.kernel.union_of_axes(writes.values()), cursor);
-        match lane {
-            Some(lane) => {
-                self.with_crossings_transposed(&writes.values(), &axes, lane, cursor, |this, axes, cursor| {
-                    this.sweep_rows(writes, axes, lane, cursor);
-                })
-            }
-            None => self.write_point(writes, cursor, Streaming::Never),
+        match self.find_crossing(&writes.values(), lane, cursor) {
+            Some(crossing) => self.sweep_crossed(writes, &crossing, &axes, cursor),
+            None => self.sweep_rows(writes, &axes, lane, cursor),
         }
     }
 
-    fn sweep_rows(&mut self, writes: Writes<'_, 'a>, axes: &AxisSet, lane: Axis, cursor: &Cursor) {
-        let mut lanes = self.lanes_for(&writes.values(), writes.store, lane);
-        let store = writes.store.map(|store| store.0).filter(|_| writes.whole_rows);
-        let streams = store.is_some_and(|store| self.can_stream(store, lane));
-        lanes.aligned = store.filter(|store| streams || self.row_bytes(store, lane) >= ALIGNED_ROW_BYTES);
-        let streaming = if streams { Streaming::Always } else { Streaming::Never };
+    pub(super) fn sweep_rows(&mut self, writes: &Writes<'a>, axes: &AxisSet, lane: Axis, cursor: &Cursor) {
+        let mut lanes = self.lanes_for(&writes.values(), lane);
+        lanes.accesses.extend(writes.stores.iter().map(|store| store.access));
+        for (_, buffer) in &writes.fills {
+            // Panels have no padding for a wider vector to spill into.
+            lanes.width = lanes.width.min(vectors::lanes_for(self.isa, buffer.dtype.bytes()));
+        }
+        if let Some(size) = cursor.window_size(lane) {
+            lanes.unroll = (size / u64::from(lanes.width)).clamp(1, lanes.unroll.into()) as u32;
+        }
+        if let (Some(stage), Some(first)) = (writes.stage, writes.stores.first()) {
+            let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES;
+            lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);
+            self.fetch_ahead(stage, &mut lanes);
+        }
         self.for_each(&axes.without(lane), cursor, |this, row| {
             this.lane_loop(&lanes, std::slice::from_ref(row), Vec::new(), &mut |this, vectors, carry| {
-                vectors.iter().flatten().for_each(|vector| this.write_point(writes, vector, streaming));
+                vectors.iter().flatten().for_each(|vector| this.write_point(writes, vector));
                 carry
             });
         });
     }
 
     /// A loop for a stage that works out `roots`, unrolled as far as their work is light.
-    pub(super) fn lanes_for(
-        &self,
-        roots: &[Value],
-        store: Option<(&'a Access, Value)>,
-        axis: Axis,
-    ) -> LaneLoop<'a> {
+    pub(super) fn lanes_for(&self, roots: &[Value], axis: Axis) -> LaneLoop<'a> {
         let values = self.inputs(roots.iter().copied());
-        let along = || values.iter().copied().filter(|&value| self.kernel.axes_of(value).contains(axis));
-        let mut width = vectors::width(self.survey, self.isa, along());
-        // A position takes up the registers too, once it is written or read as data.
-        let is_data = |value: Value| {
-            !matches!(self.bindings[value], super::Binding::Unbound)
-                || store.is_none_or(|store| store.1 == value) && roots.contains(&value)
-        };
-        for value in
-            values.iter().copied().filter(|&value| is_data(value) && !self.survey.live_axes(value).is_empty())
-        {
-            width = width.min(2 * vectors::lanes_for(self.isa, self.kernel.dtype(value).bytes()));
-        }
-        let accesses: Vec<&Access> =
-            self.loads_in(&values).into_iter().chain(store.map(|store| store.0)).collect();
-        let gathers = accesses.iter().any(|access| self.survey.step(access, axis) > Step::Adjacent);
-        let unroll = match along().map(|value| self.slots(value)).sum() {
-            _ if gathers => 1,
+        let along = values.iter().copied().filter(|&value| self.kernel.axes_of(value).contains(axis));
+        let (width, accesses) = (vectors::width(self.survey, self.isa, along), self.loads_in(&values));
+        let unroll = match self.slots_along(roots, axis) {
+            _ if accesses.iter().any(|access| self.survey.step(access, axis) > Step::Adjacent) => 1,
             0..=10 => 4,
             11..=48 => 2,
             _ => 1,
         };
         let vectors = self.survey.lengths.estimate(axis) / u64::from(width);
-        LaneLoop { axis, width, unroll: vectors.clamp(1, unroll) as u32, accesses, aligned: None }
-    }
-
-    pub(super) fn slots(&self, value: Value) -> u32 {
-        if matches!(self.bindings[value], super::Binding::Unbound) {
-            vectors::slots(self.survey, value)
-        } else {
-            1
+        LaneLoop {
+            axis,
+            width,
+            unroll: vectors.clamp(1, unroll) as u32,
+            accesses,
+            aligned: None,
+            ahead: Vec::new(),
         }
     }
 
-    pub(super) fn write_point(&mut self, writes: Writes<'_, 'a>, cursor: &Cursor, streaming: Streaming) {
+    /// The work of one vector of `roots` along `axis`.
+    pub(super) fn slots_along(&self, roots: &[Value], axis: Axis) -> u32 {
+        let slots = |value| match self.bindings[value] {
+            Binding::Unbound => vectors::slots(self.survey, value),
+            _ => 1,
+        };
+        self.inputs(roots.iter().copied())
+            .into_iter()
+            .filter(|&value| self.kernel.axes_of(value).contains(axis))
+            .map(slots)
+            .sum()
+    }
+
+    pub(super) fn write_point(&mut self, writes: &Writes<'a>, cursor: &Cursor) {
         let evaluated = self.evaluate_all(writes.values(), cursor);
-        for (value, buffer) in writes.fills {
+        for (value, buffer) in &writes.fills {
             let elements = self.plain(evaluated[value], cursor);
             self.write(buffer, cursor, elements);
         }
-        if let Some((access, value)) = writes.store {
-            let elements = self.plain(evaluated[&value], cursor);
-            self.store(access, elements, &evaluated, cursor, streaming);
+        for store in &writes.stores {
+            let elements = self.plain(evaluated[&store.value], cursor);
+            self.store(store.access, elements, &evaluated, cursor, store.streaming);
         }
     }
 
-    /// Whether a store is better sent around the caches: nothing reads it soon, and its lines are not there already.
-    pub(super) fn can_stream(&self, store: &Access, lane: Axis) -> bool {
-        let mut is_read = false;
+    /// Sends stores around the caches if nothing reads them soon, and their lines are not there already.
+    /// `first` says what is known of the first store's alignment.
+    pub(super) fn stream_where_possible(&self, writes: &mut Writes<'a>, lane: Axis, first: Streaming) {
+        let mut read = EntitySet::new();
         self.kernel.walk(&self.kernel.body, &mut |_, op| {
-            is_read |= matches!(&op.kind, OpKind::Load { access, .. } if access.tensor == store.tensor);
+            if let OpKind::Load { access, .. } = &op.kind {
+                read.insert(access.tensor);
+            }
         });
-        self.plan.streaming
-            && self.kernel.tensors[store.tensor].role == TensorRole::Output
-            && !is_read
-            && store.mask.is_none()
-            && self.row_bytes(store, lane) >= STREAMED_ROW_BYTES
+        for (number, Store { access, streaming, .. }) in writes.stores.iter_mut().enumerate() {
+            let can_stream = self.plan.streaming
+                && self.kernel.tensors[access.tensor].role == TensorRole::Output
+                && !read.contains(access.tensor)
+                && self.row_bytes(access, lane) >= STREAMED_ROW_BYTES;
+            if can_stream {
+                *streaming = if number == 0 { first } else { Streaming::IfAligned };
+            }
+        }
     }
 
     /// The estimated length of the runs of adjacent elements that a store writes.

@@ -2,10 +2,12 @@
 //! left in a small buffer for the stage.
 
 use smallvec::smallvec;
-use tegula_ir::{Axis, AxisSet, CompareOp, OpKind, Value};
+use tegula_ir::{Axis, AxisSet, OpKind, Value};
 
+use super::access::Streaming;
 use super::buffer::{Buffer, Shape, stored_as};
 use super::cursor::Cursor;
+use super::sweep::Writes;
 use super::{Binding, Lowering};
 use crate::cpu::vectors;
 use crate::machine::{Control, Place, Reg, Type};
@@ -17,46 +19,98 @@ const PANE: u64 = 64;
 const LEAST_GRAIN: u64 = 8;
 const MAX_SIDE: u32 = 16;
 /// The work of a whole square is written out if a vector of it takes no more than this.
-const UNROLLED_SLOTS: u32 = 4;
+const LIGHT_SLOTS: u32 = 6;
 
-impl Lowering<'_> {
-    /// Calls `body` for the parts of `axes`, with what `roots` read across the lanes bound to transposed copies.
-    pub(super) fn with_crossings_transposed(
+/// The values that a stage reads along `grain`, although its lanes run along `lane`.
+pub(super) struct Crossing {
+    values: Vec<Value>,
+    grain: Axis,
+    lane: Axis,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn find_crossing(&self, roots: &[Value], lane: Axis, cursor: &Cursor) -> Option<Crossing> {
+        let mut values = self.inputs(roots.iter().copied());
+        let grain = values.iter().find_map(|&value| self.crossing(value, lane, cursor))?;
+        values.retain(|&value| self.crossing(value, lane, cursor) == Some(grain));
+        Some(Crossing { values, grain, lane })
+    }
+
+    pub(super) fn sweep_crossed(
         &mut self,
-        roots: &[Value],
+        writes: &Writes<'a>,
+        crossing: &Crossing,
         axes: &AxisSet,
-        lane: Axis,
         cursor: &Cursor,
-        mut body: impl FnMut(&mut Self, &AxisSet, &Cursor),
     ) {
-        let values = self.inputs(roots.iter().copied());
-        let Some(grain) = values.iter().find_map(|&value| self.crossing(value, lane, cursor)) else {
-            return body(self, axes, cursor);
-        };
-        let crossed: Vec<Value> =
-            values.into_iter().filter(|&value| self.crossing(value, lane, cursor) == Some(grain)).collect();
-        let pane: AxisSet = [grain, lane].into_iter().collect();
-        let mut visit_pane = |this: &mut Self, cursor: &Cursor| {
-            let mut copy = |&value: &Value| {
-                let shape = Shape {
-                    windows: smallvec![(grain, PANE), (lane, PANE)],
-                    ..this.shape(value, Some(lane), cursor)
-                };
-                let buffer = this.allocate(&shape, cursor);
-                this.transpose_into(value, &buffer, grain, cursor);
-                this.code.begin_stable_memory();
-                (value, Binding::Buffer(buffer))
+        let Crossing { grain, lane, .. } = *crossing;
+        let roots = writes.values();
+        let side = self.lanes_for(&roots, lane).width.min(MAX_SIDE);
+        let is_light = crossing.values.len() == 1
+            && writes.fills.is_empty()
+            && self.slots_along(&roots, lane) <= LIGHT_SLOTS;
+        // Streamed lines are written whole, so the loads get the long runs. Otherwise the stores need them more.
+        let streams = writes.stores.iter().any(|store| store.streaming != Streaming::Never);
+        let [outer, inner] = if streams && is_light { [lane, grain] } else { [grain, lane] };
+        let size = if is_light { side.into() } else { PANE };
+        let visit = |this: &mut Self, cursor: &Cursor| {
+            let is_whole = if is_light {
+                this.fills_square(cursor, [grain, lane], side)
+            } else {
+                this.code.literal(false)
             };
-            let copies = crossed.iter().map(&mut copy).collect();
-            this.with_bindings(copies, |this| body(this, &pane, cursor));
+            this.branch(is_whole, |this, is_whole| {
+                if is_whole {
+                    this.sweep_square(writes, crossing, side, cursor)
+                } else {
+                    this.sweep_pane(writes, crossing, size, cursor)
+                }
+                Vec::new()
+            });
         };
         self.with_temporaries(|this| {
-            this.for_each(&axes.difference(&pane), cursor, |this, cursor| {
-                this.for_windows(grain, PANE, cursor, |this, cursor| {
-                    this.for_windows(lane, PANE, cursor, &mut visit_pane)
+            this.for_each(&axes.without(grain).without(lane), cursor, |this, cursor| {
+                this.for_windows(outer, size, cursor, |this, cursor| {
+                    this.for_windows(inner, size, cursor, visit)
                 });
             });
         });
+    }
+
+    /// Stores one whole square straight from the registers in which it is transposed.
+    fn sweep_square(&mut self, writes: &Writes<'a>, crossing: &Crossing, side: u32, cursor: &Cursor) {
+        let (grain, lane, value) = (crossing.grain, crossing.lane, crossing.values[0]);
+        let mut writes = writes.clone();
+        for store in writes.stores.iter_mut().filter(|store| store.streaming == Streaming::Always) {
+            store.streaming = Streaming::IfAligned;
+        }
+        let rows = self.whole_square(value, cursor, [lane, grain], side);
+        let (grain_start, lane_start) = (self.range(grain, cursor).0, self.range(lane, cursor).0);
+        for (number, column) in self.transpose(rows).into_iter().enumerate() {
+            let (position, column) = (
+                self.code.add_int(grain_start, number as i64),
+                self.code.cast(column, self.kernel.dtype(value)),
+            );
+            let cursor = cursor.at(grain, position).vector_at(lane, lane_start, side, None);
+            self.with_binding(value, Binding::Register(column), |this| this.write_point(&writes, &cursor));
+        }
+    }
+
+    /// Transposes the cursor's windows into buffers, and runs the stage on those.
+    fn sweep_pane(&mut self, writes: &Writes<'a>, crossing: &Crossing, size: u64, cursor: &Cursor) {
+        let Crossing { grain, lane, .. } = *crossing;
+        let copy = |&value: &Value| {
+            let shape = Shape {
+                windows: smallvec![(grain, size), (lane, size)],
+                ..self.shape(value, Some(lane), cursor)
+            };
+            let buffer = self.allocate(&shape, cursor);
+            self.transpose_into(value, &buffer, grain, size > MAX_SIDE.into(), cursor);
+            (value, Binding::Buffer(buffer))
+        };
+        let copies = crossing.values.iter().map(copy).collect();
+        self.code.begin_stable_memory();
+        self.with_bindings(copies, |this| this.sweep_rows(writes, &AxisSet::of(grain), lane, cursor));
     }
 
     /// The grain of all that `value` reads along `lane`, if they share one that is another axis.
@@ -96,26 +150,40 @@ impl Lowering<'_> {
     }
 
     /// Works out `value` with lanes along `grain`, and writes it to `buffer` a transposed square at a time.
-    pub(super) fn transpose_into(&mut self, value: Value, buffer: &Buffer, grain: Axis, cursor: &Cursor) {
+    pub(super) fn transpose_into(
+        &mut self,
+        value: Value,
+        buffer: &Buffer,
+        grain: Axis,
+        expects_whole: bool,
+        cursor: &Cursor,
+    ) {
         let Some(lane) = buffer.grain() else { return };
         let side = self
-            .lanes_for(&[value], None, grain)
+            .lanes_for(&[value], grain)
             .width
             .min(vectors::lanes_for(self.isa, buffer.dtype.bytes()))
             .min(MAX_SIDE);
         let others = self.open_axes(self.kernel.axes_of(value), cursor).without(lane).without(grain);
-        let (lane_range, grain_range) = (self.range(lane, cursor), self.range(grain, cursor));
+        let unrolls = expects_whole && self.slots_along(&[value], grain) <= LIGHT_SLOTS;
         self.with_temporaries(|this| {
             let bytes = this.code.size(side * side * buffer.dtype.bytes() as u32);
             let staging = this.arena.take(&mut this.code, bytes);
-            let square = |this: &mut Self, cursor: &Cursor, lane_start, grain_start| {
-                let rows = this.window(lane_start, side.into(), lane_range.1);
-                let columns = this.window(grain_start, side.into(), grain_range.1);
-                let vectors =
-                    this.read_square(value, cursor, [(lane, rows), (grain, columns)], side, staging);
+            let square = |this: &mut Self, cursor: &Cursor| {
+                let is_whole = if unrolls {
+                    this.fills_square(cursor, [lane, grain], side)
+                } else {
+                    this.code.literal(false)
+                };
+                let rows = this.branch(is_whole, |this, is_whole| match is_whole {
+                    true => this.whole_square(value, cursor, [lane, grain], side),
+                    false => this.staged_square(value, cursor, [lane, grain], side, staging),
+                });
+                let (lane_start, (grain_start, grain_end)) =
+                    (this.range(lane, cursor).0, this.range(grain, cursor));
                 // Columns that do not exist land on the last that does, before it.
-                for (number, column) in this.transpose(vectors).into_iter().enumerate().rev() {
-                    let position = this.clamped(grain_start, number as u32, grain_range.1);
+                for (number, column) in this.transpose(rows).into_iter().enumerate().rev() {
+                    let position = this.clamped(grain_start, number as u32, grain_end);
                     this.write(
                         buffer,
                         &cursor.at(grain, position).vector_at(lane, lane_start, side, None),
@@ -124,70 +192,66 @@ impl Lowering<'_> {
                 }
             };
             this.for_each(&others, cursor, |this, cursor| {
-                this.for_range(lane_range, side.into(), |this, lane_start| {
-                    this.for_range(grain_range, side.into(), |this, grain_start| {
-                        square(this, cursor, lane_start, grain_start)
-                    });
+                this.for_windows(lane, side.into(), cursor, |this, cursor| {
+                    this.for_windows(grain, side.into(), cursor, square)
                 });
             });
         });
     }
 
-    /// A vector along the second axis for each position of the first. What does not exist is unspecified.
-    fn read_square(
+    fn fills_square(&mut self, cursor: &Cursor, axes: [Axis; 2], side: u32) -> Reg {
+        let [first, second] = axes.map(|axis| self.fills_window(axis, side.into(), cursor));
+        self.code.and(first, second)
+    }
+
+    /// A vector along the second axis for each position of the first, as `value` is stored.
+    fn whole_square(
         &mut self,
         value: Value,
         cursor: &Cursor,
-        sides: [(Axis, (Reg, Reg)); 2],
+        [rows, columns]: [Axis; 2],
+        side: u32,
+    ) -> Vec<Reg> {
+        self.code.begin_stable_memory();
+        let (first_row, first_column) = (self.range(rows, cursor).0, self.range(columns, cursor).0);
+        let row = |number: u32| {
+            let position = self.code.add_int(first_row, number.into());
+            self.stored_vector(value, &cursor.at(rows, position).vector_at(columns, first_column, side, None))
+        };
+        (0..side).map(row).collect()
+    }
+
+    /// The same from a loop, which suits any size of window and of expression. What does not exist is unspecified.
+    fn staged_square(
+        &mut self,
+        value: Value,
+        cursor: &Cursor,
+        [rows, columns]: [Axis; 2],
         side: u32,
         staging: Reg,
     ) -> Vec<Reg> {
-        let [(row_axis, rows), (column_axis, columns)] = sides;
+        self.code.begin_stable_memory();
         let ty = Type::Data { dtype: stored_as(self.kernel.dtype(value)), lanes: side };
-        let vector = |this: &mut Self, cursor: &Cursor| {
-            let elements = this.evaluate(value, cursor);
-            let stored = this.code.cast(elements, ty.dtype());
-            this.code.splat(stored, side)
+        let row_bytes = self.code.size(side * ty.dtype().bytes() as u32);
+        let (row_range, column_range) = (self.range(rows, cursor), self.range(columns, cursor));
+        self.for_range(row_range, 1, |this, position| {
+            let cursor = this.partial_vector(&cursor.at(rows, position), columns, column_range, side);
+            let (row, number) = (this.stored_vector(value, &cursor), this.code.sub(position, row_range.0));
+            let pointer = this.indexed(staging, &[(number, row_bytes)]);
+            this.code.store(Place::at(pointer), row);
+        });
+        let row = |number: u32| {
+            let number = self.code.size(number);
+            let pointer = self.indexed(staging, &[(number, row_bytes)]);
+            self.code.load_latest(ty, Place::at(pointer))
         };
-        let staged = |this: &mut Self, number: Reg| {
-            let bytes = this.code.mul_int(number, i64::from(side) * ty.dtype().bytes() as i64);
-            Place::at(this.code.offset(staging, bytes))
-        };
-        let is_light = self
-            .inputs([value])
-            .into_iter()
-            .filter(|&value| !self.survey.live_axes(value).is_empty())
-            .map(|value| self.slots(value))
-            .sum::<u32>()
-            <= UNROLLED_SLOTS;
-        let mut is_whole = self.code.literal(is_light);
-        for (start, end) in [rows, columns] {
-            let whole_end = self.code.add_int(start, side.into());
-            let reaches = self.code.compare(CompareOp::Eq, end, whole_end);
-            is_whole = self.code.and(is_whole, reaches);
-        }
-        self.branch(is_whole, |this, is_whole| {
-            this.code.begin_stable_memory();
-            if is_whole {
-                let row = |number: u32| {
-                    let position = this.code.add_int(rows.0, number.into());
-                    vector(this, &cursor.at(row_axis, position).vector_at(column_axis, columns.0, side, None))
-                };
-                return (0..side).map(row).collect();
-            }
-            this.for_range(rows, 1, |this, position| {
-                let cursor = this.partial_vector(&cursor.at(row_axis, position), column_axis, columns, side);
-                let (row, number) = (vector(this, &cursor), this.code.sub(position, rows.0));
-                let place = staged(this, number);
-                this.code.store(place, row);
-            });
-            let row = |number: u32| {
-                let number = this.code.size(number);
-                let place = staged(this, number);
-                this.code.load_latest(ty, place)
-            };
-            (0..side).map(row).collect()
-        })
+        (0..side).map(row).collect()
+    }
+
+    fn stored_vector(&mut self, value: Value, cursor: &Cursor) -> Reg {
+        let elements = self.evaluate(value, cursor);
+        let stored = self.code.cast(elements, stored_as(self.kernel.dtype(value)));
+        self.code.splat(stored, cursor.width())
     }
 
     /// Swaps ever smaller blocks across the diagonal.

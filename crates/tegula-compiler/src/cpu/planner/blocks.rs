@@ -10,11 +10,15 @@ use crate::rewrite::count_uses;
 /// Elements in a block with no product: enough to hide a program's overhead, few enough for the first cache.
 const BLOCK_VOLUME: u64 = 8192;
 /// The side of a block that is read along one axis and written along another.
-const TRANSPOSED_SIDE: u64 = 128;
+const TRANSPOSED_SIDE: u64 = 256;
 /// The least run of adjacent elements that memory serves at its full rate.
 const LEAST_RUN: u64 = 256;
 /// Rows that share one packing of a product's panels.
-const PACKED_ROWS: u64 = 1024;
+const PACKED_ROWS: u64 = 768;
+/// The block of a product whose panel is already in scratch memory: small, so that its result stays in the
+/// first cache for the stages after it.
+const RESIDENT_LANES: u64 = 64;
+const RESIDENT_ROWS: u64 = 96;
 /// Another block of rows packs the panels again, which takes as long as this many rows do.
 const ROW_BLOCK_OVERHEAD: u64 = 8;
 /// Another block of lanes only reads the rows again.
@@ -112,14 +116,27 @@ impl<'a> Planner<'a> {
         let fetches = fetched.is_some();
         if block == lane {
             let largest = match tiling.panel_operand {
-                Some(_) if fetches => self.target.l2_bytes / 2 / (256 * element_bytes as u64),
-                Some(_) => 64,
+                Some(panel) if fetches => {
+                    let rows = tiling.rows.map_or(1, |rows| lengths.estimate(kernel.root(rows)));
+                    let scalar = stage
+                        .op
+                        .kind
+                        .operands()
+                        .into_iter()
+                        .find(|&operand| operand != panel)
+                        .unwrap_or(panel);
+                    let depth = self
+                        .least_depth(rows, scalar, stage.op.results[0])
+                        .min(lengths.estimate(tiling.depth).max(256));
+                    self.target.l2_bytes / 2 / (depth * element_bytes as u64)
+                }
+                Some(_) => RESIDENT_LANES,
                 None if tiling.rows.is_some_and(|rows| lengths.estimate(rows) > tile_rows) => 256,
                 None => tiling.lane_chunk * tile_width,
             };
             (largest.next_multiple_of(tile_width), tile_width)
         } else if Some(block) == tiling.rows {
-            (if fetches { PACKED_ROWS } else { 96 }.next_multiple_of(tile_rows), tile_rows)
+            (if fetches { PACKED_ROWS } else { RESIDENT_ROWS }.next_multiple_of(tile_rows), tile_rows)
         } else if block == tiling.depth {
             (256, 1)
         } else if fetched.is_some_and(|panel| !self.has_axis(panel, block)) {

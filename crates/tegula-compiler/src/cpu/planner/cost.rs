@@ -56,17 +56,19 @@ impl Planner<'_> {
 
     /// The cost of working out `values`, a whole cone, at each point of a stage with its lanes along `lane`.
     pub(super) fn sweep_cost(&self, values: &[Value], lane: Axis, extra: Extra) -> f64 {
-        let width = self.width(values);
-        let (mut each_vector, mut each_row) = (extra.each_vector, extra.each_row + ROW_SLOTS);
-        for &value in values {
-            if self.has_axis(value, lane) {
-                each_vector += self.vector_cost(value, lane, width, extra.transposes);
-            } else {
-                each_row += f64::from(vectors::slots(&self.survey, value));
+        let (width, lengths) = (self.width(values), &self.survey.lengths);
+        let lanes_used = f64::from(width) * self.occupancy(lane, width);
+        let points = lengths.volume(&self.survey.kernel.union_of_axes(values.iter().copied())) as f64;
+        // A value is worked out once for each point of its own axes.
+        let cost = |&value: &Value| {
+            let share = lengths.volume(self.survey.kernel.axes_of(value)) as f64 / points;
+            match self.has_axis(value, lane) {
+                true => share * self.vector_cost(value, lane, width, extra.transposes) / lanes_used,
+                false => share * f64::from(vectors::slots(&self.survey, value)),
             }
-        }
-        each_vector / (f64::from(width) * self.occupancy(lane, width))
-            + each_row / self.survey.lengths.estimate(lane) as f64
+        };
+        let each_row = (extra.each_row + ROW_SLOTS) / lengths.estimate(lane) as f64;
+        values.iter().map(cost).sum::<f64>() + extra.each_vector / lanes_used + each_row
     }
 
     pub(super) fn store_cost(&self, access: &Access, lane: Axis, width: u32) -> f64 {

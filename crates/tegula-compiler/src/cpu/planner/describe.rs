@@ -62,6 +62,7 @@ impl Describer<'_> {
             stage.lane.map_or("scalar".to_owned(), |lane| format!("lanes along {}", self.name(lane))),
         ];
         match &stage.schedule {
+            Schedule::Sweep if stage.joins_next => parts.push("in one loop with the next store".to_owned()),
             Schedule::Sweep => {}
             Schedule::Along { jam } => parts
                 .extend(jam.iter().map(|&(axis, count)| format!("{count} of {} at once", self.name(axis)))),

@@ -1,8 +1,10 @@
 //! Chooses a [`Plan`]: lanes and schedules, then block sizes, then buffers.
 
 mod blocks;
+mod companions;
 mod cost;
 mod describe;
+mod prefetches;
 mod stages;
 mod storage;
 mod tiling;
@@ -38,6 +40,8 @@ pub(super) fn plan(kernel: &Kernel, class: &Class, target: &Target, choices: &mu
     planner.plan_stages();
     planner.size_blocks();
     planner.plan_stages();
+    planner.join_stores();
     planner.place_values();
+    planner.plan_prefetches();
     planner.plan
 }

@@ -34,6 +34,8 @@ struct Reader {
 struct Timeline {
     /// When each operation starts, and when its regions have yielded.
     spans: SecondaryMap<OpId, (u32, u32)>,
+    /// Later than its start, for a store that runs in the loops of another.
+    runs_at: SecondaryMap<OpId, u32>,
     stores: SecondaryMap<TensorId, Vec<OpId>>,
     /// The slots that a value takes, with those of its operands that have all its axes.
     work: SecondaryMap<Value, u32>,
@@ -79,9 +81,13 @@ impl Planner<'_> {
                 self.number(inner, timeline, clock);
                 *clock += 1;
             }
-            timeline.spans[id] = (start, *clock);
+            (timeline.spans[id], timeline.runs_at[id]) = ((start, *clock), start);
             if let OpKind::Store { access, .. } = &op.kind {
                 timeline.stores[access.tensor].push(id);
+                self.plan.stages[id]
+                    .companions
+                    .iter()
+                    .for_each(|&companion| timeline.runs_at[companion] = start);
             } else if let [value] = op.results[..]
                 && self.survey.is_pointwise(value)
             {
@@ -136,7 +142,7 @@ impl Planner<'_> {
     fn place_stage(&mut self, id: OpId, later: &[OpId], timeline: &mut Timeline) {
         let op = &self.survey.kernel.ops[id];
         let (lane, rank) = (self.plan.stages[id].lane, self.survey.domain(&op.kind).len());
-        let mut reader = Reader { time: timeline.spans[id].0, stage: Some(id), lane, rank, in_step: true };
+        let mut reader = Reader { time: timeline.runs_at[id], stage: Some(id), lane, rank, in_step: true };
         if let [result] = op.results[..] {
             self.plan.homes[result] = Home::Buffer;
             if let Some(store) = self.store_to_feed(id, later, timeline) {
@@ -174,7 +180,9 @@ impl Planner<'_> {
             && timeline.enclosing(later, &reader).is_none()
             && (reader.lane, reader.rank) == (stage.lane, self.survey.live_axes(result).len())
             && consumer.producer.is_none()
-            && consumer.side_outputs.is_empty();
+            && consumer.side_outputs.is_empty()
+            && consumer.companions.is_empty()
+            && !consumer.joins_next;
         (fits && self.choices.pick(true, &[true, false])).then_some(store)
     }
 
@@ -232,7 +240,7 @@ impl Planner<'_> {
     ) -> bool {
         let kernel = self.survey.kernel;
         let spoils = |store: OpId, reader: &Reader| {
-            let time = timeline.spans[store].0;
+            let time = timeline.runs_at[store];
             let is_same =
                 kernel.ops[store].kind.access().is_some_and(|written| written.index == access.index);
             time > timeline.spans[load].0
@@ -257,6 +265,7 @@ impl Planner<'_> {
         let fits = matches!(op.kind, OpKind::Map(..))
             && matches!(kernel.ops[stage].kind, OpKind::Store { .. } | OpKind::Reduce { .. })
             && self.plan.stages[stage].producer.is_none()
+            && !self.plan.stages[stage].joins_next
             && first.rank == self.survey.live_axes(op.results[0]).len()
             && timeline.enclosing(later, &first).is_none();
         fits.then_some((first, stage))

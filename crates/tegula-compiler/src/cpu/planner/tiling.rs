@@ -12,6 +12,8 @@ use crate::survey::Step;
 
 /// Only two of a core's issue slots multiply.
 const MULTIPLY_SLOTS: f64 = 1.5;
+/// Strips are too narrow for the processor to fetch ahead along them.
+const SCATTERED_PENALTY: f64 = 8.0;
 /// With no more rows than this, packing an operand costs more than it saves.
 const SKINNY_ROWS: u64 = 4;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
@@ -48,6 +50,7 @@ impl Planner<'_> {
         let packing =
             if self.is_defined_in(vector, region) { evaluation(vector, true) / reuse(vector) } else { 0.0 };
         let strips = match self.cheapest_fill(scalar) {
+            Some((_, cost)) if self.is_scattered(scalar, acc) => SCATTERED_PENALTY * cost / reuse(scalar),
             Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),
             _ => 0.0,
         };
@@ -117,6 +120,18 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a product's scalar operand lies along a long axis of its result. A tile would then use a few bytes
+    /// from each of many distant lines.
+    fn is_scattered(&self, scalar: Value, result: Value) -> bool {
+        let is_long = |axis| self.survey.lengths.estimate(self.survey.kernel.root(axis)) > 256;
+        let grain_is_kept = |&value: &Value| {
+            let grain = self.access_of(value).and_then(|access| self.survey.grain(access));
+            grain.is_some_and(|grain| self.has_axis(result, grain) && is_long(grain))
+                && self.survey.live_axes(value).len() > 1
+        };
+        self.inputs([scalar]).iter().any(grain_is_kept)
+    }
+
     fn roles(&self, [a, b]: [Value; 2], acc: Value, lane: Axis) -> Option<Roles> {
         match (self.has_axis(acc, lane), self.has_axis(a, lane), self.has_axis(b, lane)) {
             (true, true, false) => Some(Roles { vector: a, scalar: b }),
@@ -180,6 +195,7 @@ impl Planner<'_> {
             lane_chunk: (self.target.l1_bytes / 2 / u64::from(tile_rows) / tile_bytes).max(1),
             row_chunk: 1,
             depth_chunk: 256,
+            prefetches_streams: false,
             panel_operand: None,
             strip_operand: None,
         };
@@ -191,9 +207,13 @@ impl Planner<'_> {
             .iter()
             .filter(|&&value| self.has_axis(value, lane))
             .any(is_far);
+        // The processor fetches ahead by itself only if the runs are long, and it has little else to do.
+        let is_easy = tile_bytes >= 1024 && terms.iter().all(|&term| self.is_plain(term));
+        let prefetches_streams = self.plan.streaming && !is_easy;
+        let streamed =
+            if streams { Tiling { depth_chunk: STREAMS, prefetches_streams, ..tiling } } else { tiling };
         let Some(Roles { vector, scalar }) = roles else {
-            tiling.depth_chunk = if streams && rows.is_none() { STREAMS } else { tiling.depth_chunk };
-            return tiling;
+            return if rows.is_none() { streamed } else { tiling };
         };
 
         let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
@@ -204,7 +224,7 @@ impl Planner<'_> {
             && self.is_defined_in(vector, region)
             && !self.inputs([vector]).iter().any(lies_across)
         {
-            tiling.depth_chunk = if streams { STREAMS } else { tiling.depth_chunk };
+            tiling = streamed;
         } else {
             tiling.panel_operand = Some(vector);
             // Half of the second-level cache holds the panels, and the rest what streams past them.
@@ -212,22 +232,30 @@ impl Planner<'_> {
             let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
             let tiles = lengths.estimate(lane).div_ceil(u64::from(tile_vectors) * width);
             tiling.depth_chunk = (budget / (tiles * tile_bytes))
-                .clamp((256 / minor_depth).max(1), 4096)
+                .clamp((self.least_depth(reuse, scalar, result) / minor_depth).max(1), 4096)
                 .min(lengths.estimate(depth));
             tiling.lane_chunk = (budget / (tiling.depth_chunk * tile_bytes)).clamp(1, tiles);
         }
 
         let grain = self.cheapest_fill(scalar).map(|(axis, _)| axis);
-        // Where rows are adjacent, a tile uses a few bytes of each line. Lines that are far apart then miss.
-        let is_scattered = self.access_of(scalar).is_some()
-            && rows.is_some_and(|rows| grain == Some(rows) && lengths.estimate(kernel.root(rows)) > 256);
-        if !self.is_plain(scalar) || is_scattered {
+        if !self.is_plain(scalar) || self.is_scattered(scalar, result) {
             tiling.strip_operand = Some((scalar, grain));
             if grain != Some(depth) {
                 tiling.row_chunk = row_count.min(96).div_ceil(tile_rows.into());
             }
         }
         tiling
+    }
+
+    /// The shortest chunk of the depth that is worth adding to the totals. Shorter chunks allow wider panels,
+    /// which are read in longer runs when there are few rows, and share each packed strip among more tiles.
+    pub(super) fn least_depth(&self, rows: u64, scalar: Value, result: Value) -> u64 {
+        match rows {
+            0..=64 => 64,
+            _ if self.is_scattered(scalar, result) => 128,
+            _ if !self.is_plain(scalar) => 256,
+            _ => 512,
+        }
     }
 
     fn vary_tiling(&mut self, tiling: &mut Tiling) {
@@ -247,7 +275,11 @@ impl Planner<'_> {
 
 /// Rows and vectors of a register tile: 6×4 with 32 registers and 6×2 with 16, unless the product is smaller.
 fn tile_shape(accumulators: u32, rows: u64, vectors: u64) -> (u32, u32) {
-    let widest = if rows <= 4 { (accumulators / rows as u32).min(4) } else { (accumulators / 6).max(2) };
+    let widest = match rows {
+        1 => accumulators.min(16),
+        2..=4 => (accumulators / rows as u32).min(4),
+        _ => (accumulators / 6).max(2),
+    };
     let tile_vectors = vectors.min(widest.into()) as u32;
     let most_rows = (accumulators / tile_vectors).min(if tile_vectors == 1 { 8 } else { 12 });
     // A few rows are better covered exactly by a smaller tile.

@@ -1,0 +1,267 @@
+//! The innermost loop of a product or reduction: a tile of accumulators in registers.
+
+use tegula_ir::{AxisSet, OpId, OpKind, Value};
+
+use super::across::{Chunk, Finish, Nest};
+use super::buffer::Buffer;
+use super::cursor::Cursor;
+use super::{Binding, Lowering};
+use crate::cpu::plan::Tiling;
+use crate::machine::{Control, Reg};
+use crate::survey::Step;
+
+/// A store that takes no more slots than this is written out for each accumulator of a whole tile.
+const LIGHT_STORE_SLOTS: u32 = 8;
+/// Rows that a tile may fetch for the next strip. Where it would take more, the strips are too short to need it.
+const MAX_FETCHED_ROWS: u64 = 2;
+
+/// What the loops over one tile's vectors share.
+struct Tile<'t> {
+    nest: &'t Nest<'t>,
+    chunk: &'t Chunk,
+    finished: Buffer,
+    /// The store that takes the accumulators straight from their registers, and when it does.
+    direct: Option<(OpId, Reg)>,
+    /// Rows of the next strip to fetch along the way.
+    next_rows: Vec<Reg>,
+}
+
+impl Lowering<'_> {
+    /// One tile: a whole one, or at the end of the lane axis as many narrower ones as it takes.
+    pub(super) fn tile(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
+        let finished = match &nest.finish {
+            Finish::Keep(result) => result.clone(),
+            Finish::Store(buffer, _) => self.anchor(buffer, cursor),
+        };
+        let (direct, next_rows) =
+            (self.direct_store(nest, chunk, cursor), self.next_rows(nest, chunk, cursor));
+        let tile = Tile { nest, chunk, finished, direct, next_rows };
+        self.prefetch_totals(nest, chunk, cursor);
+        let panel = chunk
+            .panels
+            .as_ref()
+            .map(|panels| (panels.operand, Binding::Buffer(self.panel(nest, panels, cursor))));
+        self.with_bindings(panel.into_iter().collect(), |this| this.cover_lanes(&tile, cursor));
+
+        let Finish::Store(_, store) = nest.finish else { return };
+        let is_pending = direct.map(|(_, is_direct)| self.code.not(is_direct));
+        let is_pending =
+            is_pending.map_or(chunk.is_last, |is_pending| self.code.and(chunk.is_last, is_pending));
+        self.when(is_pending, |this| {
+            this.code.begin_stable_memory();
+            let writes = this.writes_of(store);
+            this.with_binding(nest.fold.result, Binding::Buffer(tile.finished), |this| {
+                this.sweep(&writes, Some(nest.lane), cursor)
+            });
+        });
+    }
+
+    fn cover_lanes(&mut self, tile: &Tile<'_>, cursor: &Cursor) {
+        let nest = tile.nest;
+        let (mut position, end) = self.range(nest.lane, cursor);
+        let is_padded = self.reads_only_padded(nest);
+        // Lanes past the end are harmless if there is padding. Otherwise they need a mask, which is slow.
+        let narrower: &[u32] = if is_padded { &[2, 1] } else { &[4] };
+        let narrower = narrower.iter().copied().filter(|&vectors| vectors < nest.tiling.tile_vectors);
+        for vectors in [nest.tiling.tile_vectors].into_iter().chain(narrower) {
+            let span = vectors * nest.width;
+            let last_start =
+                self.code.add_int(end, i64::from(if is_padded { nest.width } else { 1 }) - i64::from(span));
+            position = self.for_range((position, last_start), span.into(), |this, first| {
+                let whole = |number: u32| {
+                    cursor.vector_at(
+                        nest.lane,
+                        this.code.add_int(first, (number * nest.width).into()),
+                        nest.width,
+                        None,
+                    )
+                };
+                let vectors: Vec<Cursor> = (0..vectors).map(whole).collect();
+                this.accumulate_tile(tile, &vectors);
+            });
+        }
+        if !is_padded {
+            self.for_range((position, end), nest.width.into(), |this, first| {
+                let vector = this.partial_vector(cursor, nest.lane, (first, end), nest.width);
+                this.accumulate_tile(
+                    &Tile { direct: None, finished: tile.finished.clone(), next_rows: Vec::new(), ..*tile },
+                    &[vector],
+                );
+            });
+        }
+    }
+
+    /// Whether lanes past the end would touch nothing but the padding of buffers.
+    fn reads_only_padded(&self, nest: &Nest<'_>) -> bool {
+        let is_padded = |value: Value| match (&self.bindings[value], self.kernel.definition(value)) {
+            _ if !self.kernel.axes_of(value).contains(nest.lane) => true,
+            (Binding::Buffer(buffer), _) => buffer.grain() == Some(nest.lane),
+            (_, op) => !matches!(op, Some(OpKind::Load { .. })),
+        };
+        self.inputs(nest.fold.values()).into_iter().all(is_padded)
+    }
+
+    /// A light store needs no buffer for a tile of whole vectors. It must be harmless to repeat.
+    fn direct_store(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) -> Option<(OpId, Reg)> {
+        let Finish::Store(buffer, store) = &nest.finish else { return None };
+        let writes = self.writes_of(*store);
+        let stored = writes.stores.first()?.access;
+        let is_light = self.with_binding(nest.fold.result, Binding::Buffer(buffer.clone()), |this| {
+            let loads = this.loads_in(&this.inputs(writes.values()));
+            this.slots_along(&writes.values(), nest.lane) <= LIGHT_STORE_SLOTS
+                && loads.iter().all(|load| load.tensor != stored.tensor)
+                && loads
+                    .iter()
+                    .chain([&stored])
+                    .all(|access| this.survey.step(access, nest.lane) <= Step::Adjacent)
+        });
+        let is_whole = self.fills_window(nest.lane, nest.tile_width(), cursor);
+        is_light.then(|| (*store, self.code.and(chunk.is_last, is_whole)))
+    }
+
+    /// The tiles of a strip share out the rows of the next one.
+    fn next_rows(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) -> Vec<Reg> {
+        let share = u64::from(nest.tiling.tile_rows).div_ceil(nest.tiling.lane_chunk);
+        let (Some(rows), Some(panels)) = (nest.tiling.rows, &chunk.panels) else { return Vec::new() };
+        if share > MAX_FETCHED_ROWS {
+            return Vec::new();
+        }
+        let (number, strip_end) = (self.panel_number(nest, panels, cursor), self.range(rows, cursor).1);
+        let skipped = self.code.mul_int(number, share.cast_signed());
+        let (first, next_end) =
+            (self.code.add(strip_end, skipped), self.code.add_int(strip_end, nest.tiling.tile_rows.into()));
+        let last = self.code.add_int(next_end, -1);
+        let row = |offset| {
+            let row = self.code.add_int(first, offset);
+            self.code.min(row, last)
+        };
+        (0..share.cast_signed()).map(row).collect()
+    }
+
+    /// Panels push the totals out of the near caches between chunks.
+    fn prefetch_totals(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
+        let (Some(rows), Some(_), Some(totals)) = (nest.tiling.rows, &chunk.panels, nest.totals.first())
+        else {
+            return;
+        };
+        if self.has_one_chunk(nest.tiling) {
+            return;
+        }
+        let first = self.range(nest.lane, cursor).0;
+        self.for_each(&AxisSet::of(rows), cursor, |this, row| {
+            let pointer = this.place_in(totals, &row.at(nest.lane, first)).0.pointer;
+            this.prefetch_bytes(pointer, nest.tile_width() * totals.dtype.bytes() as u64);
+        });
+    }
+
+    /// The register tile, for these vectors of each row. At a ragged end the last row is repeated.
+    fn accumulate_tile(&mut self, tile: &Tile<'_>, vectors: &[Cursor]) {
+        let (nest, fold, parts) = (tile.nest, tile.nest.fold, tile.nest.fold.state.len());
+        let mut cursors = vectors.to_vec();
+        if let Some(rows) = nest.tiling.rows {
+            let (first, end) = self.range(rows, &vectors[0]);
+            let positions: Vec<Reg> =
+                (0..nest.tiling.tile_rows).map(|offset| self.clamped(first, offset, end)).collect();
+            cursors = positions
+                .iter()
+                .flat_map(|&position| vectors.iter().map(move |vector| vector.at(rows, position)))
+                .collect();
+        }
+
+        let init = self.initial_state(fold, nest.width).repeat(cursors.len());
+        let (depth, minor) = (nest.tiling.depth, fold.removed.without(nest.tiling.depth));
+        let sums = self.fold_each(&minor, &cursors[0], init, &mut |this, outer, states| {
+            this.fold_each(&AxisSet::of(depth), &outer, states, &mut |this, inner, states| {
+                this.prefetch_next_rows(tile, &inner);
+                this.prefetch_streams(nest, &inner, vectors.len());
+                let step = |(cursor, state): (&Cursor, &[Reg])| {
+                    let cursor = minor
+                        .iter()
+                        .chain([depth])
+                        .fold(cursor.clone(), |cursor, axis| cursor.following(&inner, axis));
+                    this.accumulate(fold, state, &cursor)
+                };
+                cursors.iter().zip(states.chunks(parts)).flat_map(step).collect()
+            })
+        });
+        let totals = self.branch(tile.chunk.is_fresh, |this, is_fresh| {
+            let add_earlier = |(cursor, sum): (&Cursor, &[Reg])| {
+                let earlier: Vec<Reg> =
+                    nest.totals.iter().map(|buffer| this.read_latest(buffer, cursor)).collect();
+                this.merge(fold, &earlier, sum)
+            };
+            if is_fresh {
+                sums.clone()
+            } else {
+                cursors.iter().zip(sums.chunks(parts)).flat_map(add_earlier).collect()
+            }
+        });
+
+        let states: Vec<(&Cursor, &[Reg])> = cursors.iter().zip(totals.chunks(parts)).collect();
+        let Some((store, is_direct)) =
+            tile.direct.filter(|_| vectors.len() == nest.tiling.tile_vectors as usize)
+        else {
+            return self.put_away(tile, &states);
+        };
+        self.branch(is_direct, |this, is_direct| {
+            if is_direct {
+                this.store_from_registers(fold.result, store, &states)
+            } else {
+                this.put_away(tile, &states)
+            }
+            Vec::new()
+        });
+    }
+
+    fn prefetch_next_rows(&mut self, tile: &Tile<'_>, cursor: &Cursor) {
+        let Some(rows) = tile.nest.tiling.rows else { return };
+        for (&row, access) in
+            tile.next_rows.iter().flat_map(|row| tile.nest.row_loads.iter().map(move |access| (row, access)))
+        {
+            let pointer = self.address(access, &cursor.at(rows, row));
+            self.prefetch_bytes(pointer, 1);
+        }
+    }
+
+    /// Fetches the tile's vectors for the next chunk of the depth.
+    fn prefetch_streams(&mut self, nest: &Nest<'_>, cursor: &Cursor, vectors: usize) {
+        let Tiling { depth, depth_chunk, .. } = *nest.tiling;
+        let here = self.position(depth, cursor);
+        let mut later = cursor.at(depth, self.code.add_int(here, depth_chunk.cast_signed()));
+        later.lanes = None;
+        for access in &nest.streamed_loads {
+            let (pointer, element) =
+                (self.address(access, &later), self.kernel.tensors[access.tensor].dtype.bytes());
+            self.prefetch_bytes(pointer, (vectors * nest.width as usize * element) as u64);
+        }
+    }
+
+    fn store_from_registers(&mut self, result: Value, store: OpId, states: &[(&Cursor, &[Reg])]) {
+        self.code.begin_stable_memory();
+        let writes = self.writes_of(store);
+        for &(cursor, state) in states {
+            self.with_binding(result, Binding::Register(state[0]), |this| this.write_point(&writes, cursor));
+        }
+    }
+
+    /// Writes the states to the totals, or after the last chunk their results to the tile's buffer.
+    fn put_away(&mut self, tile: &Tile<'_>, states: &[(&Cursor, &[Reg])]) {
+        let (nest, fold) = (tile.nest, tile.nest.fold);
+        let totals_are_results = matches!(nest.finish, Finish::Keep(_)) && fold.is_total();
+        let is_last = if totals_are_results { self.code.literal(true) } else { tile.chunk.is_last };
+        self.branch(is_last, |this, is_last| {
+            for &(cursor, state) in states {
+                if is_last {
+                    let result = this.conclude(fold, state);
+                    this.write(&tile.finished, cursor, result);
+                } else {
+                    nest.totals
+                        .iter()
+                        .zip(state)
+                        .for_each(|(buffer, &part)| this.write(buffer, cursor, part));
+                }
+            }
+            Vec::new()
+        });
+    }
+}
