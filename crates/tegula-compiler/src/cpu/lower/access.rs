@@ -139,6 +139,13 @@ impl Lowering<'_> {
         bounds.filter(|&(index, extent)| !self.survey.is_within(index, extent)).collect()
     }
 
+    /// `0 <= index < extent`
+    pub(super) fn is_within(&mut self, index: Reg, extent: Value) -> Reg {
+        let extent = self.scalar(extent);
+        let [index, extent] = [index, extent].map(|signed| self.code.cast(signed, DType::U64));
+        self.code.compare(CompareOp::Lt, index, extent)
+    }
+
     fn footprint(&mut self, access: &Access, evaluated: &Evaluated, cursor: &Cursor) -> Footprint {
         let tensor = self.tensors[access.tensor].clone();
         let (mut terms, mut step, mut scattered) = (Vec::new(), self.code.int(0), None);
@@ -165,9 +172,8 @@ impl Lowering<'_> {
         let mut allowed = access.mask.map(|mask| self.plain(evaluated[&mask], cursor));
         for bound @ (index, extent) in self.unproven_bounds(access) {
             if inside.as_ref().is_none_or(|inside| !inside.contains(&bound)) {
-                let (index, extent) = (self.plain(evaluated[&index], cursor), self.scalar(extent));
-                let [index, extent] = [index, extent].map(|signed| self.code.cast(signed, DType::U64));
-                let is_within = self.code.compare(CompareOp::Lt, index, extent);
+                let index = self.plain(evaluated[&index], cursor);
+                let is_within = self.is_within(index, extent);
                 allowed = self.code.both(allowed, Some(is_within));
             }
         }

@@ -3,6 +3,7 @@
 //! A loop along the lane axis has two bodies. The interior one takes several whole vectors a step, and checks no
 //! bounds that are linear in the position. The edge one takes a single vector under a mask, before and after.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpKind, Value};
@@ -150,21 +151,10 @@ impl<'a> Lowering<'a> {
         let (start, end) = self.range(lanes.axis, &cursors[0]);
         let (mut skipped, mut length) = (self.code.int(0), self.code.sub(end, start));
         let mut inside = Vec::new();
-        let along_lanes = |access: &&&Access| {
-            access.index.iter().any(|&index| self.kernel.axes_of(index).contains(lanes.axis))
-        };
-        let bounds: Vec<_> = lanes
-            .accesses
-            .iter()
-            .filter(along_lanes)
-            .flat_map(|access| self.unproven_bounds(access))
-            .collect();
-        for bound @ (index, extent) in bounds {
+        for bound @ (index, extent) in self.bounds_along(&lanes.accesses, lanes.axis) {
             let is_settled =
                 self.open_axes(self.kernel.axes_of(index), &cursors[0]).without(lanes.axis).is_empty();
-            let slope =
-                self.survey.slope(index, lanes.axis).filter(|slope| slope.unsigned_abs() <= MAX_SLOPE);
-            let Some(slope) = slope.filter(|_| is_settled && !inside.contains(&bound)) else { continue };
+            let Some(slope) = self.small_slope(index, lanes.axis).filter(|_| is_settled) else { continue };
             for cursor in cursors {
                 let first = self.evaluate_form(&self.survey.forms.get(index), &cursor.at(lanes.axis, start));
                 let extent = self.scalar(extent);
@@ -189,6 +179,17 @@ impl<'a> Lowering<'a> {
         let low = if low == start { start } else { self.code.min(low, end) };
         let high = if inside.is_empty() { end } else { self.code.add(start, length) };
         (inside.into(), (low, high))
+    }
+
+    /// The distinct unproven bounds of those `accesses` that move along `axis`.
+    pub(super) fn bounds_along(&self, accesses: &[&Access], axis: Axis) -> BTreeSet<(Value, Value)> {
+        let moves =
+            |access: &&&Access| access.index.iter().any(|&index| self.kernel.axes_of(index).contains(axis));
+        accesses.iter().filter(moves).flat_map(|access| self.unproven_bounds(access)).collect()
+    }
+
+    pub(super) fn small_slope(&self, index: Value, axis: Axis) -> Option<i64> {
+        self.survey.slope(index, axis).filter(|slope| slope.unsigned_abs() <= MAX_SLOPE)
     }
 
     /// A range of steps `t` in which `0 <= first + slope · t < extent`.

@@ -1,5 +1,7 @@
 //! The innermost loop of a product or reduction: a tile of accumulators in registers.
 
+use std::rc::Rc;
+
 use tegula_ir::{AxisSet, OpId, OpKind, Value};
 
 use super::across::{Chunk, Finish, Nest};
@@ -29,6 +31,7 @@ struct Tile<'t> {
 impl Lowering<'_> {
     /// One tile: a whole one, or at the end of the lane axis as many narrower ones as it takes.
     pub(super) fn tile(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
+        self.code.begin_stable_memory();
         let finished = match &nest.finish {
             Finish::Keep(result) => result.clone(),
             Finish::Store(buffer, _) => self.anchor(buffer, cursor),
@@ -60,6 +63,7 @@ impl Lowering<'_> {
         let nest = tile.nest;
         let (mut position, end) = self.range(nest.lane, cursor);
         let is_padded = self.reads_only_padded(nest);
+        let (inside, is_inside) = self.bounds_over_tile(nest, cursor);
         // Lanes past the end are harmless if there is padding. Otherwise they need a mask, which is slow.
         let narrower: &[u32] = if is_padded { &[2, 1] } else { &[4] };
         let narrower = narrower.iter().copied().filter(|&vectors| vectors < nest.tiling.tile_vectors);
@@ -67,14 +71,17 @@ impl Lowering<'_> {
             let span = vectors * nest.width;
             let last_start =
                 self.code.add_int(end, i64::from(if is_padded { nest.width } else { 1 }) - i64::from(span));
+            let last_start = self.code.select(is_inside, last_start, position);
             position = self.for_range((position, last_start), span.into(), |this, first| {
                 let whole = |number: u32| {
-                    cursor.vector_at(
-                        nest.lane,
-                        this.code.add_int(first, (number * nest.width).into()),
-                        nest.width,
-                        None,
-                    )
+                    cursor
+                        .vector_at(
+                            nest.lane,
+                            this.code.add_int(first, (number * nest.width).into()),
+                            nest.width,
+                            None,
+                        )
+                        .knowing(&inside)
                 };
                 let vectors: Vec<Cursor> = (0..vectors).map(whole).collect();
                 this.accumulate_tile(tile, &vectors);
@@ -89,6 +96,31 @@ impl Lowering<'_> {
                 );
             });
         }
+    }
+
+    /// The bounds of loads along the lanes that are linear over the whole tile, and whether they hold at its corners.
+    fn bounds_over_tile(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> (Rc<[(Value, Value)]>, Reg) {
+        let (mut inside, mut holds) = (Vec::new(), self.code.literal(true));
+        for bound @ (index, extent) in
+            self.bounds_along(&self.loads_in(&self.inputs(nest.fold.values())), nest.lane)
+        {
+            let open = self.open_axes(self.kernel.axes_of(index), cursor);
+            let slopes: Option<Vec<_>> =
+                open.iter().map(|axis| Some((axis, self.small_slope(index, axis)?))).collect();
+            let Some(slopes) = slopes else { continue };
+            for is_highest in [false, true] {
+                let corner = slopes.iter().fold(cursor.clone(), |corner, &(axis, slope)| {
+                    let (start, end) = self.range(axis, cursor);
+                    corner
+                        .at(axis, if (slope > 0) == is_highest { self.code.add_int(end, -1) } else { start })
+                });
+                let position = self.evaluate_form(&self.survey.forms.get(index), &corner);
+                let is_within = self.is_within(position, extent);
+                holds = self.code.and(holds, is_within);
+            }
+            inside.push(bound);
+        }
+        (inside.into(), holds)
     }
 
     /// Whether lanes past the end would touch nothing but the padding of buffers.

@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
 
     fn size_for_product(&self, block: Axis, stage: &Inside<'_>) -> Option<BlockSize> {
         let planned = &self.plan.stages[stage.id];
-        let is_product = matches!(stage.op.kind, OpKind::Mma { .. });
+        let is_product = self.as_product(stage.op).is_some();
         let (largest, granule) = match &planned.schedule {
             _ if !stage.domain.contains(block) => return None,
             Schedule::Across(tiling) if is_product || tiling.rows.is_some() => {
@@ -118,13 +118,8 @@ impl<'a> Planner<'a> {
             let largest = match tiling.panel_operand {
                 Some(panel) if fetches => {
                     let rows = tiling.rows.map_or(1, |rows| lengths.estimate(kernel.root(rows)));
-                    let scalar = stage
-                        .op
-                        .kind
-                        .operands()
-                        .into_iter()
-                        .find(|&operand| operand != panel)
-                        .unwrap_or(panel);
+                    let roles = self.as_product(stage.op).and_then(|product| self.roles(product, lane));
+                    let scalar = roles.map_or(panel, |roles| roles.scalar);
                     let depth = self
                         .least_depth(rows, scalar, stage.op.results[0])
                         .min(lengths.estimate(tiling.depth).max(256));

@@ -5,6 +5,7 @@ mod companions;
 mod cost;
 mod describe;
 mod prefetches;
+mod products;
 mod stages;
 mod storage;
 mod tiling;

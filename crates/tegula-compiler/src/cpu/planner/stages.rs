@@ -105,8 +105,10 @@ impl Planner<'_> {
     }
 
     fn stage_cost(&self, op: &Op, values: &[Value], lane: Axis, region: &Region) -> f64 {
+        if let Some(product) = self.as_product(op) {
+            return self.product_cost(product, lane, region);
+        }
         let extra = match &op.kind {
-            OpKind::Mma { a, b, acc } => return self.product_cost([*a, *b], *acc, lane, region),
             OpKind::Store { access, .. } => Extra {
                 each_vector: self.store_cost(access, lane, self.width(values)),
                 each_row: 0.0,

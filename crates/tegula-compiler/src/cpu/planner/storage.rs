@@ -171,9 +171,8 @@ impl Planner<'_> {
         let [reader] = timeline.readers[result][..] else { return None };
         let store = reader.stage.filter(|&store| matches!(kernel.ops[store].kind, OpKind::Store { .. }))?;
         let can_feed = match kernel.ops[id].kind {
-            OpKind::Mma { .. } => matches!(stage.schedule, Schedule::Across(_)),
             OpKind::Scan { .. } => stage.lane.is_some(),
-            _ => false,
+            _ => matches!(stage.schedule, Schedule::Across(_)) && self.as_product(&kernel.ops[id]).is_some(),
         };
         let consumer = &self.plan.stages[store];
         let fits = can_feed
@@ -264,6 +263,7 @@ impl Planner<'_> {
         let stage = first.stage?;
         let fits = matches!(op.kind, OpKind::Map(..))
             && matches!(kernel.ops[stage].kind, OpKind::Store { .. } | OpKind::Reduce { .. })
+            && kernel.ops[stage].results.iter().all(|&result| self.plan.homes[result] != Home::Store)
             && self.plan.stages[stage].producer.is_none()
             && !self.plan.stages[stage].joins_next
             && first.rank == self.survey.live_axes(op.results[0]).len()

@@ -1,64 +1,18 @@
 //! Register tiles, cache blocking and packing, for products and reductions.
 
 use smallvec::SmallVec;
-use tegula_ir::{Axis, AxisSet, Op, OpKind, Region, Source, Value};
+use tegula_ir::{Axis, AxisSet, Op, Region, Value};
 
 use super::Planner;
-use super::cost::Extra;
-use super::stages::ACROSS_LANES_SLOTS;
+use super::products::{Roles, SKINNY_ROWS};
 use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::lanes_for;
 use crate::survey::Step;
 
-/// Only two of a core's issue slots multiply.
-const MULTIPLY_SLOTS: f64 = 1.5;
-/// Strips are too narrow for the processor to fetch ahead along them.
-const SCATTERED_PENALTY: f64 = 8.0;
-/// With no more rows than this, packing an operand costs more than it saves.
-const SKINNY_ROWS: u64 = 4;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
 
-/// The two operands of a product, when its lanes run along an axis that only one of them has.
-struct Roles {
-    vector: Value,
-    scalar: Value,
-}
-
 impl Planner<'_> {
-    /// The cost of one multiplication of a product with its lanes along `lane`.
-    pub(super) fn product_cost(&self, operands: [Value; 2], acc: Value, lane: Axis, region: &Region) -> f64 {
-        let lengths = &self.survey.lengths;
-        let width = lanes_for(self.target.isa, self.survey.kernel.dtype(acc).bytes());
-        let multiply = MULTIPLY_SLOTS / (f64::from(width) * self.occupancy(lane, width));
-        let domain = self.survey.live_axes(acc).union(&self.survey.kernel.union_of_axes(operands));
-        let reuse = |operand| lengths.volume(&domain.difference(self.survey.kernel.axes_of(operand))) as f64;
-        let evaluation = |operand, transposes| {
-            self.sweep_cost(&self.inputs([operand]), lane, Extra { transposes, ..Extra::default() })
-        };
-
-        let Some(Roles { vector, scalar }) = self.roles(operands, acc, lane) else {
-            let loads: f64 =
-                operands.map(|operand| evaluation(operand, false) / reuse(operand).min(4.0)).iter().sum();
-            let depth = lengths.volume(&domain.difference(self.survey.kernel.axes_of(acc))) as f64;
-            let finish = if self.has_axis(acc, lane) { 0.0 } else { ACROSS_LANES_SLOTS / depth };
-            // Dot products are not blocked for the caches, which matters once both operands are reused.
-            let traffic =
-                if reuse(operands[0]).min(reuse(operands[1])) > SKINNY_ROWS as f64 { 1.6 } else { 1.0 };
-            return (multiply + loads) * traffic + finish;
-        };
-        let packing =
-            if self.is_defined_in(vector, region) { evaluation(vector, true) / reuse(vector) } else { 0.0 };
-        let strips = match self.cheapest_fill(scalar) {
-            Some((_, cost)) if self.is_scattered(scalar, acc) => SCATTERED_PENALTY * cost / reuse(scalar),
-            Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),
-            _ => 0.0,
-        };
-        // A tile of one vector needs a load for every multiplication.
-        let loads = if lengths.estimate(lane) <= width.into() { 1.15 } else { 1.0 };
-        multiply * loads + packing + strips
-    }
-
     pub(super) fn schedule_fold(
         &mut self,
         op: &Op,
@@ -85,58 +39,6 @@ impl Planner<'_> {
                 Schedule::Along { jam: self.jam(&terms, &kept, lane, vary) }
             }
             _ => Schedule::Along { jam: SmallVec::new() },
-        }
-    }
-
-    /// Whether a product copies `operand` from tensors each time that it runs.
-    pub(super) fn is_fetched(&self, operand: Value, region: &Region) -> bool {
-        self.is_defined_in(operand, region)
-            && self.inputs([operand]).iter().any(|&value| self.access_of(value).is_some())
-    }
-
-    fn is_defined_in(&self, value: Value, region: &Region) -> bool {
-        match self.survey.kernel.values[value].source {
-            Source::Result(op) => region.ops.contains(&op),
-            _ => true,
-        }
-    }
-
-    /// Whether `value` can be read where it lies, with no arithmetic and no bounds to check.
-    fn is_plain(&self, value: Value) -> bool {
-        let kernel = self.survey.kernel;
-        match kernel.definition(value) {
-            Some(OpKind::Load { access, .. }) => {
-                let is_affine = |&index: &Value| {
-                    kernel.axes_of(index).iter().all(|axis| self.survey.slope(index, axis).is_some())
-                };
-                let is_inside = |(&index, &extent): (&Value, &Value)| {
-                    kernel.axes_of(index).is_empty() || self.survey.is_within(index, extent)
-                };
-                access.mask.is_none()
-                    && access.index.iter().all(is_affine)
-                    && access.index.iter().zip(&kernel.tensors[access.tensor].shape).all(is_inside)
-            }
-            _ => !self.survey.is_pointwise(value),
-        }
-    }
-
-    /// Whether a product's scalar operand lies along a long axis of its result. A tile would then use a few bytes
-    /// from each of many distant lines.
-    fn is_scattered(&self, scalar: Value, result: Value) -> bool {
-        let is_long = |axis| self.survey.lengths.estimate(self.survey.kernel.root(axis)) > 256;
-        let grain_is_kept = |&value: &Value| {
-            let grain = self.access_of(value).and_then(|access| self.survey.grain(access));
-            grain.is_some_and(|grain| self.has_axis(result, grain) && is_long(grain))
-                && self.survey.live_axes(value).len() > 1
-        };
-        self.inputs([scalar]).iter().any(grain_is_kept)
-    }
-
-    fn roles(&self, [a, b]: [Value; 2], acc: Value, lane: Axis) -> Option<Roles> {
-        match (self.has_axis(acc, lane), self.has_axis(a, lane), self.has_axis(b, lane)) {
-            (true, true, false) => Some(Roles { vector: a, scalar: b }),
-            (true, false, true) => Some(Roles { vector: b, scalar: a }),
-            _ => None,
         }
     }
 
@@ -169,10 +71,8 @@ impl Planner<'_> {
     fn tile(&self, op: &Op, terms: &[Value], (lane, depth): (Axis, Axis), region: &Region) -> Tiling {
         let (kernel, lengths, isa) = (self.survey.kernel, &self.survey.lengths, self.target.isa);
         let (result, element_bytes) = (op.results[0], kernel.dtype(terms[0]).bytes() as u64);
-        let roles = match op.kind {
-            OpKind::Mma { a, b, acc } => self.roles([a, b], acc, lane),
-            _ => None,
-        };
+        let product = self.as_product(op);
+        let roles = product.and_then(|product| self.roles(product, lane));
         let kept = self.survey.live_axes(result);
         let rows = match &roles {
             Some(roles) => kept
@@ -183,7 +83,11 @@ impl Planner<'_> {
         };
         let row_count = rows.map_or(1, |rows| lengths.estimate(rows));
         let width = u64::from(lanes_for(isa, element_bytes as usize));
-        let accumulators = if roles.is_some() { isa.vector_registers() * 3 / 4 } else { 8 };
+        let accumulators = match product.filter(|_| roles.is_some()).map(|product| product.extra_slots) {
+            Some(0) => isa.vector_registers() * 3 / 4,
+            Some(_) => isa.vector_registers() / 2,
+            None => 8,
+        };
         let (tile_rows, tile_vectors) =
             tile_shape(accumulators, row_count, lengths.estimate(lane).div_ceil(width));
         let tile_bytes = u64::from(tile_vectors) * width * element_bytes;
