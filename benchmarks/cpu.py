@@ -14,6 +14,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import torch
 
+import tegula.kernels
+
 from .cases import Shapes
 from .timing import sample
 
@@ -45,18 +47,22 @@ def wall_time(call: Callable[[], object], count: int) -> float:
 
 
 @cache
-def copy_bandwidth(footprint: int) -> float:
-    threads = torch.get_num_threads()
-    source, destination = torch.ones(footprint // 8 + 1), torch.zeros(footprint // 8 + 1)
+def copying_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(torch.get_num_threads())
+
+
+@cache
+def fastest_copy(footprint: int) -> Callable[[], object]:
+    source, destination = torch.ones(1, footprint // 8), torch.zeros(1, footprint // 8)
     whole = destination.numpy(), source.numpy()
-    parts = [np.array_split(array, threads) for array in whole]
-    with ThreadPoolExecutor(threads) as pool:
-        copies: list[Callable[[], object]] = [
-            lambda: destination.copy_(source),
-            lambda: np.copyto(*whole),
-            lambda: list(pool.map(np.copyto, *parts)),
-        ]
-        return 2 * source.nbytes / min(sample(wall_time, copy).seconds for copy in copies * TRIES)
+    parts = [np.array_split(array, torch.get_num_threads(), axis=1) for array in whole]
+    copies: list[Callable[[], object]] = [
+        lambda: destination.copy_(source),
+        lambda: np.copyto(*whole),
+        lambda: list(copying_threads().map(np.copyto, *parts)),
+        lambda: tegula.kernels.copy(whole[1], whole[0]),
+    ]
+    return min(copies * TRIES, key=lambda copy: sample(wall_time, copy).seconds)
 
 
 def multiply_add_loop(lanes: int, chains: int, trips: int) -> str:
@@ -99,7 +105,7 @@ class Cpu:
     name = "cpu"
     shapes = SHAPES
     time = staticmethod(wall_time)
-    copy_bandwidth = staticmethod(copy_bandwidth)
+    fastest_copy = staticmethod(fastest_copy)
     peak_flops = staticmethod(peak_flops)
 
     def describe(self) -> str:

@@ -21,8 +21,8 @@ class Device(Protocol):
     def cache_bytes(self) -> int:
         """The size of the last level of cache."""
 
-    def copy_bandwidth(self, footprint: int) -> float:
-        """Bytes read and written in a second by the best copy that touches `footprint` bytes."""
+    def fastest_copy(self, footprint: int) -> Callable[[], object]:
+        """The fastest call, of any library, that reads and writes `footprint` bytes in all."""
 
     def peak_flops(self) -> float:
         """f32 operations in a second."""

@@ -1,5 +1,6 @@
 """Checks and times one case."""
 
+import statistics
 from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from .buffers import Buffers
 from .cases import Case
 from .contenders import PEERS, Call, tegula_calls
 from .device import Device
-from .results import OURS, TWIN, Machine, Result
+from .results import COPY, OURS, TWIN, Machine, Result
 from .timing import sample, time_round
 
 HOPELESS = 3.0  # a peer this many times slower than another is not timed again
@@ -21,11 +22,12 @@ CACHES_IN_MEMORY_COPY = 8
 
 def measure_machine(device: Device) -> Machine:
     cache_bytes = device.cache_bytes()
+    large = CACHES_IN_MEMORY_COPY * cache_bytes
     return Machine(
         description=device.describe(),
         versions=", ".join(f"{name} {version(name)}" for name in ("tegula", "llvmlite", "torch", "numpy")),
         cache_bytes=cache_bytes,
-        memory_bandwidth=device.copy_bandwidth(CACHES_IN_MEMORY_COPY * cache_bytes),
+        memory_bandwidth=large / sample(device.time, device.fastest_copy(large)).seconds,
         peak_flops=device.peak_flops(),
     )
 
@@ -34,14 +36,20 @@ def is_beyond_caches(case: Case, machine: Machine) -> bool:
     return case.footprint >= 2 * machine.cache_bytes
 
 
-def floor_seconds(case: Case, device: Device, machine: Machine) -> float:
-    if is_beyond_caches(case, machine):
-        bandwidth = machine.memory_bandwidth
-    else:
-        # Two leading bits are enough, and let cases share a measurement.
-        unit = 1 << max(case.footprint.bit_length() - 2, 0)
-        bandwidth = device.copy_bandwidth(round(case.footprint / unit) * unit)
-    return max(case.traffic(machine.cache_bytes) / bandwidth, case.flops / machine.peak_flops)
+def copied_bytes(case: Case) -> int:
+    """About the case's own footprint. Two leading bits are enough, and let cases share a copy."""
+    unit = 1 << max(case.footprint.bit_length() - 2, 3)
+    return max(round(case.footprint / unit), 1) * unit
+
+
+def floor_seconds(result: Result, machine: Machine) -> float | None:
+    """A shared machine's bandwidth changes by the second, so the copy counts as it ran in the same rounds."""
+    case, ours = result.case, result.median(OURS)
+    if ours is None:
+        return None
+    copy_seconds = ours * statistics.median(result.ratios(COPY))
+    moving = copy_seconds * case.traffic(machine.cache_bytes) / copied_bytes(case)
+    return max(moving, case.flops / machine.peak_flops)
 
 
 def describe_failure(error: Exception) -> str:
@@ -67,7 +75,7 @@ def fastest_right_call(calls: Sequence[Call], buffers: Buffers, device: Device) 
 
 
 def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machine: Machine) -> Result:
-    result = Result(case, floor=floor_seconds(case, device, machine))
+    result = Result(case)
     calls: dict[str, Call] = {}
 
     def enter(name: str, make_calls: Callable[[Buffers], list[Call]], buffers: Buffers) -> None:
@@ -83,6 +91,8 @@ def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machi
         enter(peer, PEERS[peer], buffers)
     if twin := case.twin():
         enter(TWIN, tegula_calls, Buffers(twin, device.name))
+    if OURS in calls:
+        calls[COPY] = device.fastest_copy(copied_bytes(case))
 
     crowded_samples: Counter[str] = Counter()
     for number in range(rounds if calls else 0):
@@ -98,4 +108,5 @@ def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machi
             if number > 0 and seconds > HOPELESS * min(best.values()):
                 del calls[peer]
     result.crowded = any(2 * count >= len(result.seconds[name]) for name, count in crowded_samples.items())
+    result.floor = floor_seconds(result, machine)
     return result

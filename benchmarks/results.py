@@ -13,6 +13,7 @@ from .contenders import PEERS
 
 OURS = "tegula"
 TWIN = "twin"
+COPY = "copy"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use cranelift_entity::EntitySet;
 use tegula_ir::index::{Forms, Ranges};
-use tegula_ir::{Access, Axis, AxisSet, Kernel, OpKind, Value};
+use tegula_ir::{Access, Axis, AxisSet, Kernel, OpKind, ReduceOp, Value};
 
 use crate::Class;
 use crate::class::Stride;
@@ -46,6 +46,18 @@ impl<'a> Survey<'a> {
     /// The axes that an operation runs over.
     pub(crate) fn domain(&self, op: &OpKind) -> AxisSet {
         self.lengths.live(&self.kernel.union_of_axes(op.operands()))
+    }
+
+    /// The estimated size of a tile.
+    pub(crate) fn bytes(&self, value: Value) -> u64 {
+        self.lengths
+            .volume(self.kernel.axes_of(value))
+            .saturating_mul(self.kernel.dtype(value).bytes() as u64)
+    }
+
+    /// Whether a scan's result depends on how its terms are grouped.
+    pub(crate) fn rounds(&self, scan: &OpKind) -> bool {
+        matches!(*scan, OpKind::Scan { op: ReduceOp::Sum | ReduceOp::Product, value, .. } if self.kernel.dtype(value).is_float())
     }
 
     /// Whether `0 <= index < extent` is proved.

@@ -51,3 +51,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/host.md")]
 struct HostManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

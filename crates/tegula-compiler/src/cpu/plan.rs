@@ -93,6 +93,8 @@ pub(crate) struct Tiling {
     /// In tiles.
     pub(crate) row_chunk: u64,
     pub(crate) depth_chunk: u64,
+    /// For the other axes that are removed, if together they are too long to take whole.
+    pub(crate) minor_chunk: Option<u64>,
     /// Whether vectors that are read straight from memory are fetched a chunk of the depth ahead.
     pub(crate) prefetches_streams: bool,
     /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.

@@ -20,7 +20,7 @@ pub(crate) fn width(survey: &Survey<'_>, isa: Isa, values: impl IntoIterator<Ite
 }
 
 /// Whether `value` is a position, or a sum or product that the index analysis sees through.
-fn is_address_arithmetic(survey: &Survey<'_>, value: Value) -> bool {
+pub(crate) fn is_address_arithmetic(survey: &Survey<'_>, value: Value) -> bool {
     survey.kernel.dtype(value) == DType::I64 && !survey.forms.get(value).atoms().eq([Atom::Value(value)])
 }
 

@@ -1,8 +1,9 @@
 //! Casts the operands of `mma` to the accumulator's type, for targets that multiply in that type.
 //!
-//! The cast becomes part of the operand, so it happens once, where the operand is packed.
+//! The cast becomes part of the operand, so it happens once, where the operand is packed. A product that sums
+//! over no axis becomes elementwise.
 
-use tegula_ir::{Elementwise, Kernel, OpKind};
+use tegula_ir::{BinaryOp, Elementwise, Kernel, OpKind};
 
 use super::edit::{Appender, rewrite_regions};
 
@@ -17,7 +18,15 @@ pub(crate) fn widen_products(kernel: &mut Kernel) {
                     true => operand,
                     false => before.map(Elementwise::Cast(wide), &[operand]),
                 });
-                kernel.ops[id].kind = OpKind::Mma { a, b, acc };
+                let sums_nothing = before.kernel.axes_of(a).is_subset(before.kernel.axes_of(acc));
+                kernel.ops[id].kind = match (sums_nothing, wide.is_float()) {
+                    (false, _) => OpKind::Mma { a, b, acc },
+                    (true, true) => OpKind::Map(Elementwise::MulAdd, [a, b, acc].into()),
+                    (true, false) => {
+                        let product = before.map(Elementwise::Binary(BinaryOp::Mul), &[a, b]);
+                        OpKind::Map(Elementwise::Binary(BinaryOp::Add), [product, acc][..].into())
+                    }
+                };
             }
             ops.push(id);
         }

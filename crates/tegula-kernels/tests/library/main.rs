@@ -3,6 +3,7 @@
 mod attention;
 mod catalogue;
 mod copies;
+mod generated_code;
 mod harness;
 mod placement;
 mod pointwise;

@@ -8,6 +8,9 @@ use crate::Architecture;
 
 const EXTENDED: u32 = 0x8000_0000;
 
+/// What every core of a hybrid processor has at least, at the first two levels.
+const HYBRID_CACHES: [(u32, u64); 2] = [(1, 32 << 10), (2, 1 << 20)];
+
 pub(super) fn cpu() -> Cpu {
     let basic = __cpuid(0);
     let last_extended = __cpuid(EXTENDED).eax;
@@ -21,7 +24,11 @@ pub(super) fn cpu() -> Cpu {
         _ => "generic",
     };
     let (cache_leaf, last_leaf) = if is_amd { (EXTENDED + 0x1d, last_extended) } else { (4, basic.eax) };
-    let reports = if cache_leaf <= last_leaf { data_caches(cache_leaf) } else { Vec::new() };
+    let mut reports = if cache_leaf <= last_leaf { data_caches(cache_leaf) } else { Vec::new() };
+    // Unlike cores report unlike caches, and a plan must not depend on which of them asked.
+    if basic.eax >= 7 && bits(__cpuid_count(7, 0).edx, 15, 1) == 1 {
+        reports.splice(..0, HYBRID_CACHES);
+    }
     let caches =
         Caches::from_reports(|level| reports.iter().find(|cache| cache.0 == level).map(|cache| cache.1));
     let brand = if last_extended >= EXTENDED + 4 { brand() } else { vendor };

@@ -84,3 +84,24 @@ fn finding_a_traced_kernel_allocates_nothing() {
     };
     assert_eq!(warm_allocations(find), 0);
 }
+
+#[test]
+fn a_launch_on_the_cpu_allocates_nothing() {
+    #[kernel]
+    fn normalise(x: &[f32; (m, n)], y: &mut [f32; (m, n)]) {
+        parallel(m, |i| {
+            let weights = x.load((i, n)).exp();
+            y.store((i, n), weights / weights.sum(n));
+        });
+    }
+
+    let device = Device::cpu().unwrap();
+    // On the caller alone, on all threads with scratch, and split with a workspace.
+    for [rows, columns] in [[3, 4], [512, 1000], [1, 200_000]] {
+        let x = Tensor::<f32>::zeros(&device, [rows, columns]).unwrap();
+        let mut y = Tensor::<f32>::zeros(&device, [rows, columns]).unwrap();
+        let mut sums = Tensor::<f32>::zeros(&device, [rows, columns / 2]).unwrap();
+        assert_eq!(warm_allocations(|| normalise(&x, &mut y)), 0);
+        assert_eq!(warm_allocations(|| pair_sums(&x, &mut sums, 1.0)), 0);
+    }
+}

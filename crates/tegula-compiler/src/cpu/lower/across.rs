@@ -1,10 +1,9 @@
 //! A reduction or product whose lanes run along an axis that it keeps: the loops of [`Tiling`], around a tile of
 //! accumulators in registers.
 
-use smallvec::smallvec;
 use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpId, Value};
 
-use super::buffer::{Buffer, Shape, saturating_product};
+use super::buffer::{Buffer, ROW_PADDING, Shape, saturating_product};
 use super::cursor::Cursor;
 use super::fold::Fold;
 use super::{Binding, Destination, Lowering};
@@ -23,8 +22,8 @@ pub(super) struct Nest<'n> {
     pub(super) width: u32,
     /// The state between chunks of the depth, a buffer for each part. Empty if there is only one chunk.
     pub(super) totals: Vec<Buffer>,
-    /// Whether `totals` starts as the addend.
-    pub(super) is_primed: bool,
+    /// The removed axes that are cut into chunks, with their sizes.
+    pub(super) chunked: Vec<(Axis, u64)>,
     pub(super) finish: Finish,
     /// The loads that bring in each row's part of the depth, if that is a run of memory.
     pub(super) row_loads: Vec<&'n Access>,
@@ -86,10 +85,16 @@ impl<'a> Lowering<'a> {
 
         self.for_each(&others.difference(&sharing), &whole, |this, cursor| {
             this.for_windows(lane, tiling.lane_chunk * nest.tile_width(), cursor, |this, cursor| {
-                this.for_depth_chunks(&nest, cursor, |this, cursor, mut chunk| {
-                    chunk.panels = panel_operand.map(|operand| this.pack_panels(&nest, operand, cursor));
-                    this.for_each(&sharing, cursor, |this, cursor| this.strips(&nest, &chunk, cursor));
-                });
+                let [is_fresh, is_last] = [fold.addend.is_none(), true].map(|truth| this.code.literal(truth));
+                this.for_chunks(
+                    &nest.chunked,
+                    cursor,
+                    Chunk { is_fresh, is_last, panels: None },
+                    &mut |this, cursor, mut chunk| {
+                        chunk.panels = panel_operand.map(|operand| this.pack_panels(&nest, operand, cursor));
+                        this.for_each(&sharing, cursor, |this, cursor| this.strips(&nest, &chunk, cursor));
+                    },
+                );
             });
         });
     }
@@ -110,9 +115,10 @@ impl<'a> Lowering<'a> {
             width = width.min(self.lanes_for(&fold.values(), lane).width);
         }
         let shape = |this: &Self, dtype| Shape { dtype, ..this.shape(fold.result, Some(lane), &whole) };
+        let chunked = self.chunked_axes(fold, tiling);
         let totals = match destination {
             Destination::Buffer(result) if fold.is_total() => vec![result.clone()],
-            _ if self.has_one_chunk(tiling) && fold.addend.is_none() => Vec::new(),
+            _ if chunked.is_empty() && fold.addend.is_none() => Vec::new(),
             _ => fold.state.iter().map(|&dtype| self.allocate(&shape(self, dtype), &whole)).collect(),
         };
         if let Some(addend) = fold.addend {
@@ -131,6 +137,8 @@ impl<'a> Lowering<'a> {
                 let axes = windows.iter().map(|window: &(Axis, u64)| window.0).collect();
                 let (strides, bytes) =
                     self.lay_out(&Shape { axes, windows, ..shape(self, fold.state[0]) }, false);
+                // The store's vectors may be wider than the tile's.
+                let bytes = self.code.add_int(bytes, ROW_PADDING);
                 Finish::Store(
                     Buffer { base: self.arena.take(&mut self.code, bytes), dtype: fold.state[0], strides },
                     *store,
@@ -149,61 +157,52 @@ impl<'a> Lowering<'a> {
             self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_streamed).collect();
         let row_loads =
             self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_row_load).collect();
-        Nest {
-            fold,
-            tiling,
-            lane,
-            width,
-            totals,
-            is_primed: fold.addend.is_some(),
-            finish,
-            row_loads,
-            streamed_loads,
-        }
+        Nest { fold, tiling, lane, width, totals, chunked, finish, row_loads, streamed_loads }
     }
 
-    pub(super) fn has_one_chunk(&self, tiling: &Tiling) -> bool {
-        self.survey.lengths.bound(tiling.depth).is_some_and(|bound| bound <= tiling.depth_chunk)
+    /// The removed axes that may not fit in one chunk, with the sizes of their chunks.
+    fn chunked_axes(&self, fold: &Fold<'_>, tiling: &Tiling) -> Vec<(Axis, u64)> {
+        let minor = fold.removed.without(tiling.depth);
+        let minor = minor.iter().filter_map(|axis| Some((axis, tiling.minor_chunk?)));
+        let may_overflow =
+            |&(axis, size): &(Axis, u64)| self.survey.lengths.bound(axis).is_none_or(|bound| bound > size);
+        minor.chain([(tiling.depth, tiling.depth_chunk)]).filter(may_overflow).collect()
     }
 
-    /// An empty depth still has one chunk, so that every tile is finished.
-    fn for_depth_chunks(
+    /// An empty axis still has one chunk, so that every tile is finished.
+    fn for_chunks(
         &mut self,
-        nest: &Nest<'_>,
+        axes: &[(Axis, u64)],
         cursor: &Cursor,
-        body: impl FnOnce(&mut Self, &Cursor, Chunk),
+        outer: Chunk,
+        body: &mut dyn FnMut(&mut Self, &Cursor, Chunk),
     ) {
-        let (depth, size) = (nest.tiling.depth, nest.tiling.depth_chunk);
-        let is_unprimed = self.code.literal(!nest.is_primed);
-        if self.has_one_chunk(nest.tiling) {
-            let is_last = self.code.literal(true);
-            return body(self, cursor, Chunk { is_fresh: is_unprimed, is_last, panels: None });
-        }
-        let (start, end) = self.range(depth, cursor);
+        let Some((&(axis, size), rest)) = axes.split_first() else { return body(self, cursor, outer) };
+        let (start, end) = self.range(axis, cursor);
         let past_start = self.code.add_int(start, 1);
         let at_least_one = self.code.max(end, past_start);
         self.for_range((start, at_least_one), size, |this, first| {
-            let window = this.narrowed(cursor, depth, first, size);
-            let window_end = this.range(depth, &window).1;
-            let (is_first, is_last) = (
-                this.code.compare(CompareOp::Eq, first, start),
-                this.code.compare(CompareOp::Eq, window_end, end),
+            let window = this.narrowed(cursor, axis, first, size);
+            let window_end = this.range(axis, &window).1;
+            let [is_fresh, is_last] = [(outer.is_fresh, first, start), (outer.is_last, window_end, end)].map(
+                |(so_far, here, limit)| {
+                    let is_at_limit = this.code.compare(CompareOp::Eq, here, limit);
+                    this.code.and(so_far, is_at_limit)
+                },
             );
-            let is_fresh = this.code.and(is_first, is_unprimed);
-            body(this, &window, Chunk { is_fresh, is_last, panels: None });
+            this.for_chunks(rest, &window, Chunk { is_fresh, is_last, panels: None }, body);
         });
     }
 
     fn pack_panels(&mut self, nest: &Nest<'_>, operand: Value, cursor: &Cursor) -> Panels {
         let (lane, Tiling { depth, depth_chunk, lane_chunk, .. }) = (nest.lane, *nest.tiling);
-        let shape = Shape {
-            windows: smallvec![(depth, depth_chunk), (lane, nest.tile_width())],
-            ..self.shape(operand, Some(lane), cursor)
-        };
+        let start = self.range(lane, cursor).0;
+        let first_panel = self.narrowed(cursor, lane, start, nest.tile_width());
+        let shape = self.shape(operand, Some(lane), &first_panel);
         let ((strides, bytes_each), count) = (self.lay_out(&shape, false), self.code.size(lane_chunk));
         let bytes = saturating_product(&mut self.code, bytes_each, count);
         let first = Buffer { base: self.arena.take(&mut self.code, bytes), dtype: shape.dtype, strides };
-        let panels = Panels { operand, first, bytes_each, start: self.range(lane, cursor).0 };
+        let panels = Panels { operand, first, bytes_each, start };
 
         // The source is read in long runs whichever way it lies.
         let step =
@@ -254,15 +253,7 @@ impl<'a> Lowering<'a> {
             return for_rows(self, tiling.tile_rows.into(), cursor, &mut tiles);
         };
         for_rows(self, strip_rows, cursor, &mut |this, cursor| {
-            let windows = tiling
-                .rows
-                .map(|rows| (rows, strip_rows))
-                .into_iter()
-                .chain([(tiling.depth, tiling.depth_chunk)]);
-            let buffer = this.allocate(
-                &Shape { windows: windows.collect(), ..this.shape(operand, grain, cursor) },
-                cursor,
-            );
+            let buffer = this.allocate(&this.shape(operand, grain, cursor), cursor);
             this.fill(operand, &buffer, cursor);
             this.with_binding(operand, Binding::Buffer(buffer), |this| {
                 for_rows(this, tiling.tile_rows.into(), cursor, &mut tiles)

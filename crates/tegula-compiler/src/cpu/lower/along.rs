@@ -10,6 +10,8 @@ use crate::machine::{Control, Reg};
 
 /// Enough independent totals to hide the latency of adding.
 const ACCUMULATORS: u32 = 8;
+/// In a search of no more elements than this, joining several accumulators costs more than they save.
+const SHORT_SEARCH: u64 = 256;
 
 impl Lowering<'_> {
     pub(super) fn fold_along(
@@ -70,6 +72,13 @@ impl Lowering<'_> {
         let mut lanes = self.lanes_for(&fold.values(), lane);
         self.fetch_ahead(fold.stage, &mut lanes);
         lanes.unroll = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
+        if parts > 1 && self.survey.lengths.estimate(lane) <= SHORT_SEARCH {
+            lanes.unroll = 1;
+        }
+        if cursors.len() > 1 && !self.bounds_along(&lanes.accesses, lane).is_empty() {
+            // The interior depends on the other rows, so it must not decide which accumulator gets an element.
+            lanes.unroll = 1;
+        }
         let init = self.initial_state(fold, lanes.width).repeat(lanes.unroll as usize * cursors.len());
         let outer = fold.removed.without(lane);
         let states = self.fold_each(&outer, &cursors[0], init, &mut |this, first, states| {
@@ -86,24 +95,9 @@ impl Lowering<'_> {
             })
         });
         let total = |number: usize| {
-            let mut vectors: Vec<Vec<Reg>> =
-                states.chunks(parts).skip(number).step_by(cursors.len()).map(<[Reg]>::to_vec).collect();
-            while vectors.len() > 1 {
-                let (left, right) = (vectors.remove(0), vectors.remove(0));
-                vectors.push(self.merge(fold, &left, &right));
-            }
-            self.merge_lanes(fold, vectors.concat())
+            let vectors: Vec<&[Reg]> = states.chunks(parts).skip(number).step_by(cursors.len()).collect();
+            self.merge_lanes(fold, &vectors)
         };
         (0..cursors.len()).map(total).collect()
-    }
-
-    fn merge_lanes(&mut self, fold: &Fold<'_>, mut state: Vec<Reg>) -> Vec<Reg> {
-        while let width @ 2.. = self.code.lanes(state[0]) {
-            let [low, high] = [0..width / 2, width / 2..width].map(|half| {
-                state.iter().map(|&part| self.code.shuffle(part, part, half.clone())).collect::<Vec<Reg>>()
-            });
-            state = self.merge(fold, &low, &high);
-        }
-        state
     }
 }

@@ -11,7 +11,7 @@ use crate::machine::{Builder, Place, Reg, Type};
 
 pub(super) const CACHE_LINE: u64 = 64;
 /// No vector of a buffer's elements is longer.
-const ROW_PADDING: i64 = 256;
+pub(super) const ROW_PADDING: i64 = 256;
 /// More than any machine can allocate, and small enough that sums of sizes do not overflow.
 const TOO_MANY_BYTES: i64 = 1 << 49;
 
@@ -104,7 +104,8 @@ impl Lowering<'_> {
     /// The shape of what is left of `value` at the cursor.
     pub(super) fn shape(&self, value: Value, grain: Option<Axis>, cursor: &Cursor) -> Shape {
         let axes = self.open_axes(self.kernel.axes_of(value), cursor);
-        Shape { dtype: self.kernel.dtype(value), axes, grain, windows: SmallVec::new() }
+        let windows = axes.iter().filter_map(|axis| Some((axis, cursor.window_size(axis)?))).collect();
+        Shape { dtype: self.kernel.dtype(value), axes, grain, windows }
     }
 
     /// A buffer for the whole of `value`, laid out as planned.

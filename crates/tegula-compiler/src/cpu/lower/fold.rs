@@ -29,6 +29,15 @@ impl Fold<'_> {
         self.terms.iter().copied().chain(self.side_outputs.iter().map(|output| output.0)).collect()
     }
 
+    /// The reduction that gives the first part of the state.
+    fn elementwise(&self) -> ReduceOp {
+        match self.op {
+            ReduceOp::ArgMax => ReduceOp::Max,
+            ReduceOp::ArgMin => ReduceOp::Min,
+            op => op,
+        }
+    }
+
     /// Whether the state is the result.
     pub(super) fn is_total(&self) -> bool {
         self.searched.is_none()
@@ -80,11 +89,7 @@ impl Lowering<'_> {
 
     /// A search starts from the first position, which is right if no element ever beats the identity.
     pub(super) fn initial_state(&mut self, fold: &Fold<'_>, width: u32) -> Vec<Reg> {
-        let op = match fold.op {
-            ReduceOp::ArgMax => ReduceOp::Max,
-            ReduceOp::ArgMin => ReduceOp::Min,
-            op => op,
-        };
+        let op = fold.elementwise();
         let values = [op.identity(fold.state[0])]
             .into_iter()
             .chain(fold.state[1..].iter().map(|&dtype| tegula_ir::Scalar::zero(dtype)));
@@ -132,6 +137,42 @@ impl Lowering<'_> {
         let wins_tie = self.code.and(holds_its_own, is_earlier);
         let takes_right = self.code.or(right_wins, wins_tie);
         self.choose(takes_right, right, left)
+    }
+
+    /// Joins all lanes of all `states` into one scalar state. A search takes the best element, and then the
+    /// earliest position that has it.
+    pub(super) fn merge_lanes(&mut self, fold: &Fold<'_>, states: &[&[Reg]]) -> Vec<Reg> {
+        let combiner = fold.elementwise().combiner().unwrap_or(BinaryOp::Add);
+        let best = self.combine_lanes(combiner, states.iter().map(|state| state[0]).collect());
+        if fold.is_total() {
+            return vec![best];
+        }
+        let nowhere = self.code.literal(ReduceOp::Min.identity(fold.state[1]));
+        let candidates = |state: &&[Reg]| {
+            let (is_best, is_nan) = (
+                self.code.compare(CompareOp::Eq, state[0], best),
+                self.code.compare(CompareOp::Ne, state[0], state[0]),
+            );
+            let is_found = self.code.or(is_best, is_nan);
+            self.code.select(is_found, state[1], nowhere)
+        };
+        let distances = states.iter().map(candidates).collect();
+        vec![best, self.combine_lanes(BinaryOp::Minimum, distances)]
+    }
+
+    /// A balanced tree, over the vectors and then over the lanes.
+    fn combine_lanes(&mut self, combiner: BinaryOp, mut vectors: Vec<Reg>) -> Reg {
+        while let [left, right, ..] = vectors[..] {
+            vectors.drain(..2);
+            vectors.push(self.code.binary(combiner, left, right));
+        }
+        let mut vector = vectors[0];
+        while let width @ 2.. = self.code.lanes(vector) {
+            let [low, high] =
+                [0..width / 2, width / 2..width].map(|half| self.code.shuffle(vector, vector, half));
+            vector = self.code.binary(combiner, low, high);
+        }
+        vector
     }
 
     /// The result for a state, leaving out the addend.

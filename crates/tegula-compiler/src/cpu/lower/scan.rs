@@ -37,9 +37,14 @@ impl<'a> Lowering<'a> {
                 Writes { fills: vec![(result, buffer.clone())], ..Writes::default() }
             }
         };
+        // Aligning the store shifts the vectors, which must not make a result depend on an address.
+        let can_align = !reverse && !self.survey.rounds(&op.kind);
         if lane == Some(axis) {
-            // Aligning the store would make the grouping of sums depend on an address.
-            self.stream_where_possible(&mut writes, axis, Streaming::IfAligned);
+            self.stream_where_possible(
+                &mut writes,
+                axis,
+                if can_align { Streaming::Always } else { Streaming::IfAligned },
+            );
         }
         let scan = Scan { axis, reverse, combiner, identity, operand, result, writes };
         let Some(lane) = lane else { return self.scan_in_order(&scan, &[Cursor::default()]) };
@@ -48,6 +53,12 @@ impl<'a> Lowering<'a> {
         let mut lanes =
             self.with_binding(result, Binding::Register(identity), |this| this.lanes_for(&roots, lane));
         lanes.accesses.extend(scan.writes.stores.iter().map(|store| store.access));
+        lanes.aligned = scan
+            .writes
+            .stores
+            .first()
+            .filter(|store| store.streaming == Streaming::Always)
+            .map(|store| store.access);
         self.fetch_ahead(id, &mut lanes);
         let others = self.survey.live_axes(result).without(lane).without(axis);
         self.for_each(&others, &Cursor::default(), |this, cursor| {

@@ -176,7 +176,7 @@ impl Lowering<'_> {
         else {
             return;
         };
-        if self.has_one_chunk(nest.tiling) {
+        if nest.chunked.is_empty() {
             return;
         }
         let first = self.range(nest.lane, cursor).0;

@@ -1,11 +1,10 @@
 //! Operands that lie across a stage's lanes. They are read along their own grain, transposed in registers, and
 //! left in a small buffer for the stage.
 
-use smallvec::smallvec;
 use tegula_ir::{Axis, AxisSet, OpKind, Value};
 
 use super::access::Streaming;
-use super::buffer::{Buffer, Shape, stored_as};
+use super::buffer::{Buffer, stored_as};
 use super::cursor::Cursor;
 use super::sweep::Writes;
 use super::{Binding, Lowering};
@@ -100,11 +99,7 @@ impl<'a> Lowering<'a> {
     fn sweep_pane(&mut self, writes: &Writes<'a>, crossing: &Crossing, size: u64, cursor: &Cursor) {
         let Crossing { grain, lane, .. } = *crossing;
         let copy = |&value: &Value| {
-            let shape = Shape {
-                windows: smallvec![(grain, size), (lane, size)],
-                ..self.shape(value, Some(lane), cursor)
-            };
-            let buffer = self.allocate(&shape, cursor);
+            let buffer = self.allocate(&self.shape(value, Some(lane), cursor), cursor);
             self.transpose_into(value, &buffer, grain, size > MAX_SIDE.into(), cursor);
             (value, Binding::Buffer(buffer))
         };

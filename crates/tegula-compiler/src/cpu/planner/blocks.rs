@@ -1,6 +1,6 @@
 //! Chooses the size of each block that the kernel did not pin.
 
-use tegula_ir::{Axis, AxisOrigin, AxisSet, Op, OpId, OpKind, Region};
+use tegula_ir::{Axis, AxisDef, AxisOrigin, AxisSet, Op, OpId, OpKind, Region};
 
 use super::Planner;
 use crate::cpu::plan::{BlockSize, Schedule, Shrinking, Tiling};
@@ -47,8 +47,15 @@ impl<'a> Planner<'a> {
             op.kind.regions().into_iter().for_each(|region| self.find_stages(region, &mut stages));
             for (block, size) in self.choose_sizes(&free, &stages) {
                 // Threads may change a block only if the kernel cannot tell, or its results would depend on them.
-                let is_hidden =
-                    [kernel.axes[block].start, kernel.axes[block].end].iter().all(|&bound| uses[bound] == 0);
+                let is_cut_from_block = |&(axis, definition): &(Axis, &AxisDef)| {
+                    matches!(definition.origin, AxisOrigin::Block { .. })
+                        && kernel.lineage(axis).any(|ancestor| ancestor == block)
+                };
+                let is_hidden = kernel
+                    .axes
+                    .iter()
+                    .filter(is_cut_from_block)
+                    .all(|(_, part)| uses[part.start] + uses[part.end] == 0);
                 let shrinking =
                     size.shrinking.filter(|_| is_hidden && matches!(op.kind, OpKind::Parallel { .. }));
                 let others = [1, 2, 3, 17, 64].map(|largest| BlockSize { largest, shrinking });

@@ -13,13 +13,11 @@ use crate::survey::{Step, cone};
 
 /// A page, since the processor's own fetching stops at the end of each.
 const AHEAD_BYTES: u64 = 4096;
+const BUSY_SLOTS: u32 = 4;
 
 impl Planner<'_> {
     pub(super) fn plan_prefetches(&mut self) {
         let kernel = self.survey.kernel;
-        if !self.plan.streaming {
-            return;
-        }
         kernel.walk(&kernel.body, &mut |_, op| {
             if let OpKind::Parallel { splits, body } = &op.kind {
                 // Consecutive programs differ in their last block that has siblings.
@@ -56,7 +54,7 @@ impl Planner<'_> {
                     passes[number + 1..].iter().filter(can_fetch).max_by_key(|&&later| self.slots_of(later))
                 {
                     self.plan.stages[later].prefetches.push((load, Prefetch::NextBlock(block)));
-                } else if self.runs_along(id, load) && self.row_bytes(id, load) >= 4 * AHEAD_BYTES {
+                } else if self.is_too_busy_to_fetch(id, load) {
                     self.plan.stages[id].prefetches.push((load, Prefetch::Ahead(AHEAD_BYTES)));
                 }
             }
@@ -85,19 +83,25 @@ impl Planner<'_> {
             && survey.step(access, lane) == Step::Adjacent
     }
 
-    fn row_bytes(&self, stage: OpId, load: Value) -> u64 {
+    /// Whether a stage has so much arithmetic that the processor does not look far enough ahead along a long row.
+    fn is_too_busy_to_fetch(&self, stage: OpId, load: Value) -> bool {
         let length = self.plan.stages[stage].lane.map_or(0, |lane| self.survey.lengths.estimate(lane));
-        length.saturating_mul(self.survey.kernel.dtype(load).bytes() as u64)
+        let row_bytes = length.saturating_mul(self.survey.kernel.dtype(load).bytes() as u64);
+        self.plan.streaming
+            && self.runs_along(stage, load)
+            && row_bytes >= 4 * AHEAD_BYTES
+            && self.slots_of(stage) > BUSY_SLOTS
     }
 
-    /// Whether the next block loads other elements, and they would stay in the cache until it does.
+    /// Whether the next block loads other elements, which are not in the core's own cache and would stay there.
     fn is_worth_fetching(&self, load: Value, block: Axis) -> bool {
         let (kernel, survey) = (self.survey.kernel, &self.survey);
         let of_block = [Atom::Position(block), Atom::Value(kernel.axes[block].start)];
         let moves = |&index: &Value| survey.forms.get(index).atoms().any(|atom| of_block.contains(&atom));
-        let bytes =
-            survey.lengths.volume(kernel.axes_of(load)).saturating_mul(kernel.dtype(load).bytes() as u64);
+        let (bytes, cache) = (survey.bytes(load), self.target.l2_bytes);
+        let blocks = survey.lengths.estimate(kernel.root(block)) / survey.lengths.estimate(block);
         self.access_of(load).is_some_and(|access| access.index.iter().any(moves))
-            && bytes <= self.target.l2_bytes / 4
+            && bytes <= cache / 4
+            && (self.plan.streaming || bytes.saturating_mul(blocks) > 4 * cache)
     }
 }

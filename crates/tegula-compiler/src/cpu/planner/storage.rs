@@ -171,7 +171,7 @@ impl Planner<'_> {
         let [reader] = timeline.readers[result][..] else { return None };
         let store = reader.stage.filter(|&store| matches!(kernel.ops[store].kind, OpKind::Store { .. }))?;
         let can_feed = match kernel.ops[id].kind {
-            OpKind::Scan { .. } => stage.lane.is_some(),
+            OpKind::Scan { .. } => stage.lane.is_some() && !self.streams_better_apart(id),
             _ => matches!(stage.schedule, Schedule::Across(_)) && self.as_product(&kernel.ops[id]).is_some(),
         };
         let consumer = &self.plan.stages[store];
@@ -183,6 +183,20 @@ impl Planner<'_> {
             && consumer.companions.is_empty()
             && !consumer.joins_next;
         (fits && self.choices.pick(true, &[true, false])).then_some(store)
+    }
+
+    /// A scan that rounds cannot shift its vectors to align a store, but a store from its buffer can.
+    fn streams_better_apart(&self, scan: OpId) -> bool {
+        let (op, lane) = (&self.survey.kernel.ops[scan], self.plan.stages[scan].lane);
+        let is_along_lanes = matches!(op.kind, OpKind::Scan { axis, .. } if Some(axis) == lane);
+        self.plan.streaming
+            && is_along_lanes
+            && self.survey.rounds(&op.kind)
+            && self.fits_in_cache(op.results[0])
+    }
+
+    fn fits_in_cache(&self, value: Value) -> bool {
+        self.survey.bytes(value) <= self.target.l2_bytes / 2
     }
 
     fn place_pointwise(&mut self, id: OpId, later: &[OpId], timeline: &mut Timeline) {
@@ -203,15 +217,14 @@ impl Planner<'_> {
             .find_map(|reader| self.packed_grain(reader.stage?, value));
 
         let axes = self.survey.live_axes(value);
-        let bytes =
-            self.survey.lengths.volume(&axes).saturating_mul(self.survey.kernel.dtype(value).bytes() as u64);
-        let fits = bytes <= self.target.l2_bytes / 2;
+        let fits = self.fits_in_cache(value);
         let is_repeated =
             readers.len() > 1 || readers.iter().any(|reader| reader.rank > axes.len() || looping(reader));
         let is_costly = timeline.work[value] >= timeline.worth_keeping;
         let earns_buffer = (fits || readers.len() > MANY_READERS)
             && (packed_in_loop.is_some() || (is_repeated && is_costly));
-        if !is_spoiled && !earns_buffer {
+        // Lowering may work an index out afresh from its form, so it is the form's atoms that must stay valid.
+        if !is_spoiled && (!earns_buffer || vectors::is_address_arithmetic(&self.survey, value)) {
             return readers.into_iter().for_each(|reader| timeline.read(op.kind.operands(), reader));
         }
 

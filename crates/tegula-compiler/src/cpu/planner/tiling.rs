@@ -9,6 +9,8 @@ use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::lanes_for;
 use crate::survey::Step;
 
+/// A panel holds the whole of the removed axes other than the longest, if they have no more points than this.
+const MAX_MINOR_DEPTH: u64 = 64;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
 
@@ -99,6 +101,7 @@ impl Planner<'_> {
             lane_chunk: (self.target.l1_bytes / 2 / u64::from(tile_rows) / tile_bytes).max(1),
             row_chunk: 1,
             depth_chunk: 256,
+            minor_chunk: None,
             prefetches_streams: false,
             panel_operand: None,
             strip_operand: None,
@@ -132,7 +135,11 @@ impl Planner<'_> {
         } else {
             tiling.panel_operand = Some(vector);
             // Half of the second-level cache holds the panels, and the rest what streams past them.
-            let minor_depth = lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
+            let mut minor_depth =
+                lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
+            if minor_depth > MAX_MINOR_DEPTH {
+                (tiling.minor_chunk, minor_depth) = (Some(1), 1);
+            }
             let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
             let tiles = lengths.estimate(lane).div_ceil(u64::from(tile_vectors) * width);
             tiling.depth_chunk = (budget / (tiles * tile_bytes))
@@ -169,6 +176,7 @@ impl Planner<'_> {
         tiling.lane_chunk = choices.pick(tiling.lane_chunk, &[1, 2]);
         tiling.row_chunk = choices.pick(tiling.row_chunk, &[1, 3]);
         tiling.depth_chunk = choices.pick(tiling.depth_chunk, &[1, 5, 16]);
+        tiling.minor_chunk = choices.pick(tiling.minor_chunk, &[None, Some(1), Some(2)]);
         tiling.panel_operand = choices.pick(tiling.panel_operand, &[tiling.panel_operand, None]);
         tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
         if tiling.rows.is_none() {

@@ -15,7 +15,6 @@ mod chunks;
 
 use std::collections::HashSet;
 
-use tegula_ir::index::Forms;
 use tegula_ir::{
     Axis, AxisOrigin, AxisSet, Kernel, Location, OpId, OpKind, Region, Split, TensorRole, Value,
 };
@@ -23,11 +22,17 @@ use tegula_ir::{
 use self::chunks::{Chunks, values_along};
 use super::edit::{Appender, region_mut};
 use crate::Class;
-use crate::lengths::Lengths;
+use crate::survey::Survey;
 
 /// A tensor of partial results has these axes and one more, for the chunks.
 const MAX_KEPT_AXES: usize = 7;
-const MAX_CHUNKS: u64 = 1 << 16;
+/// The elements of one chunk's partial result, and of all chunks' together.
+const MAX_KEPT_VOLUME: u64 = 4096;
+const MAX_PARTIAL_VOLUME: u64 = 1 << 16;
+/// The adjacent elements that one program takes at least.
+const LEAST_RUN: u64 = 256;
+/// Each nest has its own copy of what it needs. This many times the kernel's size bounds them all.
+const COPIES_PER_OP: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Splitting {
@@ -41,19 +46,19 @@ pub(crate) struct Splitting {
 
 pub(crate) fn split_long_axes(kernel: &mut Kernel, class: &Class, splitting: Splitting) {
     let original = kernel.clone();
-    let lengths = Lengths::new(&original, class, &Forms::of(&original));
+    let survey = Survey::new(&original, class);
     // Launch-uniform values go first, because the sizes of partial results are made from them.
     let is_uniform =
-        |&id: &OpId| original.ops[id].results.iter().any(|&result| lengths.is_launch_uniform(result));
+        |&id: &OpId| original.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
     let (prologue, rest): (Vec<OpId>, Vec<OpId>) = original.body.ops.iter().copied().partition(is_uniform);
-    let mut splitter = Splitter { original: &original, lengths, splitting, prologue };
+    let mut splitter = Splitter { original: &original, survey, splitting, prologue };
     let rest = splitter.share(kernel, &rest);
     kernel.body.ops = [splitter.prologue, rest].concat();
 }
 
 struct Splitter<'a> {
     original: &'a Kernel,
-    lengths: Lengths<'a>,
+    survey: Survey<'a>,
     splitting: Splitting,
     prologue: Vec<OpId>,
 }
@@ -66,8 +71,9 @@ impl Splitter<'_> {
         let mut fresh = HashSet::new();
         for &id in old_ops {
             let op = &self.original.ops[id];
+            let has_room = kernel.ops.len() < COPIES_PER_OP * self.original.ops.len();
             match kernel.ops[id].kind.clone() {
-                OpKind::Parallel { splits, body } if self.is_starved(&splits, &body) => {
+                OpKind::Parallel { splits, body } if has_room && self.is_starved(kernel, &splits, &body) => {
                     let body = self.share(kernel, &body.ops);
                     ops.extend(serialize(kernel, &splits, body, &op.location));
                 }
@@ -77,15 +83,12 @@ impl Splitter<'_> {
                     }
                     ops.push(id);
                 }
-                kind => match self.long_axis(id).filter(|&axis| self.can_repeat(kernel, &kind, axis, &fresh))
-                {
-                    Some(axis) => {
-                        let size = self.chunk_size(id, axis);
-                        let mut out = Appender { kernel, ops: &mut ops, location: op.location.clone() };
-                        Chunks::new(&mut out, &mut self.prologue, axis, size).distribute(&mut out, id);
-                    }
-                    None => ops.push(id),
-                },
+                _ if has_room && let Some(axis) = self.axis_to_cut(kernel, id, &fresh) => {
+                    let size = self.chunk_size(id, axis);
+                    let mut out = Appender { kernel, ops: &mut ops, location: op.location.clone() };
+                    Chunks::new(&mut out, &mut self.prologue, axis, size).distribute(&mut out, id);
+                }
+                _ => ops.push(id),
             }
             self.track_loads(id, &mut fresh);
         }
@@ -106,41 +109,88 @@ impl Splitter<'_> {
         });
     }
 
-    /// Whether a nest has few programs, and something inside that could use more.
-    fn is_starved(&self, splits: &[Split], body: &Region) -> bool {
-        let blocks = |split: &Split| {
-            self.lengths.estimate(split.span).div_ceil(self.lengths.block_size(split.block).unwrap_or(1))
+    /// Whether a nest has few programs, and its work could be shared among many more.
+    fn is_starved(&self, kernel: &Kernel, splits: &[Split], body: &Region) -> bool {
+        let (lengths, programs) = (&self.survey.lengths, self.count_programs(splits, body));
+        if programs > self.splitting.few_programs {
+            return false;
+        }
+        let is_long = |axis: &Axis| {
+            splits.iter().all(|split| split.block != *axis)
+                && lengths.estimate(*axis) / programs >= self.splitting.least_volume
         };
-        let programs = splits.iter().map(blocks).fold(1, u64::saturating_mul);
-        let is_long = |axis| {
-            splits.iter().all(|split| split.block != axis)
-                && self.lengths.estimate(axis) / programs >= self.splitting.least_volume
-        };
-        let offers_more = |&id: &OpId| {
-            matches!(self.original.ops[id].kind, OpKind::Parallel { .. })
-                || self.long_axis(id).is_some_and(is_long)
-        };
-        programs <= self.splitting.few_programs && body.ops.iter().any(offers_more)
+        let (mut fresh, mut gains) = (HashSet::new(), false);
+        for &id in &body.ops {
+            if let OpKind::Parallel { splits, body } = &self.original.ops[id].kind {
+                gains |= self.count_programs(splits, body) / programs >= self.splitting.few_programs;
+            } else if self.candidates(id).iter().any(is_long) {
+                // What cannot be cut would be left to one thread.
+                if self.axis_to_cut(kernel, id, &fresh).is_none() {
+                    return false;
+                }
+                gains = true;
+            }
+            self.track_loads(id, &mut fresh);
+        }
+        gains
     }
 
-    /// The axis to cut an operation along: one that a store runs over, or that a reduction or product removes.
-    fn long_axis(&self, id: OpId) -> Option<Axis> {
-        let op = &self.original.ops[id];
-        let domain = self.original.union_of_axes(op.kind.operands());
-        let candidates = match op.kind {
-            OpKind::Store { .. } => domain.clone(),
-            OpKind::Reduce { .. } | OpKind::Mma { .. } => domain
-                .difference(Some(self.original.axes_of(op.results[0])).filter(|kept| self.is_small(kept))?),
-            _ => return None,
-        };
-        let longest = candidates.iter().rev().max_by_key(|&axis| self.lengths.estimate(axis))?;
-        (self.lengths.volume(&domain) >= self.splitting.least_volume).then_some(longest)
+    /// About how many programs a nest can usefully have.
+    fn count_programs(&self, splits: &[Split], body: &Region) -> u64 {
+        let lengths = &self.survey.lengths;
+        let loads = body
+            .ops
+            .iter()
+            .map(|&id| &self.original.ops[id].kind)
+            .filter(|op| matches!(op, OpKind::Load { .. }));
+        let grains: AxisSet = loads.filter_map(|load| self.survey.grain(load.access()?)).collect();
+        let least =
+            |block| lengths.block_size(block).unwrap_or(if grains.contains(block) { LEAST_RUN } else { 1 });
+        splits
+            .iter()
+            .map(|split| lengths.estimate(split.span).div_ceil(least(split.block)))
+            .fold(1, u64::saturating_mul)
     }
 
-    /// Whether partial results with these axes take little memory.
+    fn axis_to_cut(&self, kernel: &Kernel, id: OpId, fresh: &HashSet<Value>) -> Option<Axis> {
+        self.candidates(id)
+            .into_iter()
+            .find(|&axis| self.can_repeat(kernel, &kernel.ops[id].kind, axis, fresh))
+    }
+
+    /// The axes that a large store runs over, or that a large reduction or product removes, the longest first.
+    fn candidates(&self, id: OpId) -> Vec<Axis> {
+        let (op, lengths) = (&self.original.ops[id], &self.survey.lengths);
+        let domain = self.survey.domain(&op.kind);
+        let mut axes: Vec<Axis> = match op.kind {
+            _ if lengths.volume(&domain) < self.splitting.least_volume => Vec::new(),
+            OpKind::Store { .. } => domain.iter().collect(),
+            OpKind::Reduce { .. } | OpKind::Mma { .. }
+                if self.is_small(self.original.axes_of(op.results[0])) =>
+            {
+                let kept = self.original.axes_of(op.results[0]);
+                // Along a shorter axis, the partial results would be as much work as the operation.
+                domain
+                    .difference(kept)
+                    .iter()
+                    .filter(|&axis| lengths.estimate(axis) >= self.kept_volume(kept))
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        axes.sort_by_key(|&axis| std::cmp::Reverse(lengths.estimate(axis)));
+        axes
+    }
+
+    /// The elements of one chunk's partial result, which has room for the whole of each kept axis.
+    fn kept_volume(&self, kept: &AxisSet) -> u64 {
+        kept.iter()
+            .map(|axis| self.survey.lengths.estimate(self.original.root(axis)))
+            .fold(1, u64::saturating_mul)
+    }
+
     fn is_small(&self, kept: &AxisSet) -> bool {
-        let is_short = |axis| self.lengths.estimate(self.original.root(axis)) <= self.splitting.few_programs;
-        kept.len() <= MAX_KEPT_AXES && kept.iter().all(is_short)
+        kept.len() <= MAX_KEPT_AXES && self.kept_volume(kept) <= MAX_KEPT_VOLUME
     }
 
     /// Whether the values along `axis` that an operation needs can be worked out again, a chunk at a time.
@@ -164,14 +214,15 @@ impl Splitter<'_> {
     }
 
     fn chunk_size(&self, id: OpId, axis: Axis) -> u64 {
-        let kernel = self.original;
+        let (kernel, op, lengths) = (self.original, &self.original.ops[id], &self.survey.lengths);
         // A block whose size is free will come out small beside a long axis.
         let is_free = |axis: Axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { pinned: None, .. });
-        let domain = kernel.union_of_axes(kernel.ops[id].kind.operands()).without(axis);
-        let across = self.lengths.volume(&domain.iter().filter(|&axis| !is_free(axis)).collect());
-        let least = (self.lengths.estimate(axis) / 16).clamp(1, 64).min(self.splitting.chunk_volume);
+        let domain = kernel.union_of_axes(op.kind.operands()).without(axis);
+        let across = lengths.volume(&domain.iter().filter(|&axis| !is_free(axis)).collect());
+        let least = (lengths.estimate(axis) / 16).clamp(1, 64).min(self.splitting.chunk_volume);
         // Partial results have room for the whole axis, of which this one may be a short range.
-        let roomy = self.lengths.estimate(kernel.root(axis)) / MAX_CHUNKS;
+        let kept = op.results.first().map_or(1, |&result| self.kept_volume(kernel.axes_of(result)));
+        let roomy = lengths.estimate(kernel.root(axis)).saturating_mul(kept) / MAX_PARTIAL_VOLUME;
         (self.splitting.chunk_volume / across).max(least).max(roomy)
     }
 }
