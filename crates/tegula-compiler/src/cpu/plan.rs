@@ -99,6 +99,8 @@ pub(crate) struct Tiling {
     pub(crate) prefetches_streams: bool,
     /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.
     pub(crate) panel_operand: Option<Value>,
+    /// The `bf16` values that the panel's and the strip's operands are cast from, to multiply in pairs instead.
+    pub(crate) pairs: Option<[Value; 2]>,
     /// An operand without the lane axis, to copy before use, with the axis to keep adjacent.
     pub(crate) strip_operand: Option<(Value, Option<Axis>)>,
 }

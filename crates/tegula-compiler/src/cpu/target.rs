@@ -15,6 +15,8 @@ pub struct Target {
     pub isa: Isa,
     /// LLVM's name for the processor to schedule for. It adds no instructions.
     pub tuning: String,
+    /// Whether AVX-512's `vdpbf16ps` is there, and faster than widening.
+    pub multiplies_bf16_pairs: bool,
     /// Bytes of data cache for each core, at the first and second level.
     pub l1_bytes: u64,
     pub l2_bytes: u64,
@@ -85,6 +87,13 @@ impl Target {
     /// A processor with these instructions and the caches that such processors commonly have.
     pub fn typical(isa: Isa) -> Self {
         let l2_bytes = if isa == Isa::Avx2 { 512 << 10 } else { 1 << 20 };
-        Self { isa, tuning: "generic".to_owned(), l1_bytes: 32 << 10, l2_bytes, last_level_bytes: 32 << 20 }
+        Self {
+            isa,
+            tuning: "generic".to_owned(),
+            multiplies_bf16_pairs: false,
+            l1_bytes: 32 << 10,
+            l2_bytes,
+            last_level_bytes: 32 << 20,
+        }
     }
 }

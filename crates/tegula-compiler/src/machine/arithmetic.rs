@@ -145,6 +145,12 @@ impl Builder {
         )
     }
 
+    pub(crate) fn add_pair_products(&mut self, total: Reg, left: Reg, right: Reg) -> Reg {
+        let lanes = self.lanes(total);
+        let [left, right] = [left, right].map(|pairs| self.splat(pairs, lanes));
+        self.define(self.type_of(total), Expr::AddPairProducts([total, left, right]))
+    }
+
     pub(crate) fn address_of(&mut self, pointer: Reg) -> Reg {
         self.define(Type::scalar(DType::I64), Expr::AddressOf(pointer))
     }

@@ -64,6 +64,8 @@ pub(crate) enum Expr {
     /// Never a maths function, and only the casts that `expand_cast` leaves. `Select` also takes pointers.
     Map(Elementwise, SmallVec<[Reg; 3]>),
     ScaleByPowerOfTwo(Reg, Reg),
+    /// An `f32` total plus two products, of the `bf16` halves of two `u32`s. Subnormals count as zero.
+    AddPairProducts([Reg; 3]),
     /// Picks lanes from two vectors laid end to end.
     Shuffle(Reg, Reg, Vec<u32>),
     Lane(Reg, u32),
@@ -182,6 +184,7 @@ impl Expr {
             Self::ScaleByPowerOfTwo(x, y) | Self::Shuffle(x, y, _) | Self::Offset(x, y) => {
                 SmallVec::from_slice(&[*x, *y])
             }
+            Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
             Self::Map(_, operands) => operands.clone(),
             Self::Load { place, .. } => place.operands().collect(),
         }

@@ -58,7 +58,8 @@ fn check(isa: Isa, usual_seeds: Range<u64>) {
         let (start, end) = seeds.split_once("..").expect("seeds such as 0..100");
         start.parse().unwrap()..end.parse().unwrap()
     });
-    let (machine, target) = (machine_for(isa), Target::typical(isa));
+    let multiplies_bf16_pairs = isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Bf16);
+    let (machine, target) = (machine_for(isa), Target { multiplies_bf16_pairs, ..Target::typical(isa) });
     let failures: Vec<(u64, String)> =
         seeds.filter_map(|seed| Some((seed, run(seed, &machine, &target).err()?))).collect();
     if let Some((_, shortest)) = failures.iter().min_by_key(|(_, report)| report.len()) {

@@ -156,7 +156,18 @@ fn target() -> Result<&'static Target> {
     let describe = || {
         let Cpu { tuning, caches, .. } = Cpu::host();
         let (l1_bytes, l2_bytes, last_level_bytes) = (caches.l1, caches.l2, caches.l3);
-        Ok(Target { isa: choose_isa()?, tuning: (*tuning).to_owned(), l1_bytes, l2_bytes, last_level_bytes })
+        let isa = choose_isa()?;
+        // On Intel's cores the instruction is no faster than widening.
+        let multiplies_bf16_pairs =
+            isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Bf16) && tuning.starts_with("znver");
+        Ok(Target {
+            isa,
+            multiplies_bf16_pairs,
+            tuning: (*tuning).to_owned(),
+            l1_bytes,
+            l2_bytes,
+            last_level_bytes,
+        })
     };
     TARGET.get_or_init(describe).as_ref().map_err(Error::clone)
 }

@@ -35,11 +35,12 @@ pub(crate) fn emit(program: &Program, target: &Target) -> String {
     );
     let Emitter { finished, declarations, .. } = emitter;
     let declarations: String = declarations.into_iter().map(|declaration| declaration + "\n").collect();
+    let features = if target.multiplies_bf16_pairs { "\"target-features\"=\"+avx512bf16\" " } else { "" };
     let bits = target.isa.vector_bytes() * 8;
     format!(
         "{finished}{declarations}\n\
          @zeros = private constant i64 0\n\
-         attributes #0 = {{ nounwind \"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
+         attributes #0 = {{ nounwind {features}\"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
          \"prefer-vector-width\"=\"{bits}\" \"probe-stack\"=\"inline-asm\" \"no-builtins\" }}\n\
          !0 = !{{i32 1}}\n",
         target.tuning
@@ -156,6 +157,11 @@ impl Emitter<'_> {
             }
             Expr::Map(op, ref operands) => self.elementwise(op, operands, ty),
             Expr::ScaleByPowerOfTwo(x, n) => self.scale(self.operand(x), self.operand(n), ty),
+            Expr::AddPairProducts([total, left, right]) => {
+                let [left, right] =
+                    [left, right].map(|pairs| self.convert("bitcast", &self.operand(pairs), "<32 x bfloat>"));
+                self.intrinsic(&name, "x86.avx512bf16.dpbf16ps.512", &[self.operand(total), left, right])
+            }
             Expr::Shuffle(first, second, ref picks) => {
                 self.shuffle(&self.operand(first), &self.operand(second), ty, picks)
             }

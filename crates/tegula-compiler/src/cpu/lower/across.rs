@@ -25,6 +25,8 @@ pub(super) struct Nest<'n> {
     /// The removed axes that are cut into chunks, with their sizes.
     pub(super) chunked: Vec<(Axis, u64)>,
     pub(super) finish: Finish,
+    /// The `bf16` values to pack in pairs, in place of the panel's operand and the strip's.
+    pub(super) pairs: Option<[Value; 2]>,
     /// The loads that bring in each row's part of the depth, if that is a run of memory.
     pub(super) row_loads: Vec<&'n Access>,
     /// The loads of vectors to fetch a chunk ahead.
@@ -135,14 +137,11 @@ impl<'a> Lowering<'a> {
                 let windows: smallvec::SmallVec<_> =
                     tile.chain([(lane, u64::from(width * tiling.tile_vectors))]).collect();
                 let axes = windows.iter().map(|window: &(Axis, u64)| window.0).collect();
-                let (strides, bytes) =
+                let (layout, bytes) =
                     self.lay_out(&Shape { axes, windows, ..shape(self, fold.state[0]) }, false);
                 // The store's vectors may be wider than the tile's.
                 let bytes = self.code.add_int(bytes, ROW_PADDING);
-                Finish::Store(
-                    Buffer { base: self.arena.take(&mut self.code, bytes), dtype: fold.state[0], strides },
-                    *store,
-                )
+                Finish::Store(self.place(layout, bytes), *store)
             }
         };
         let is_row_load = |access: &&Access| {
@@ -157,7 +156,11 @@ impl<'a> Lowering<'a> {
             self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_streamed).collect();
         let row_loads =
             self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_row_load).collect();
-        Nest { fold, tiling, lane, width, totals, chunked, finish, row_loads, streamed_loads }
+        // An operand with a buffer has been widened already.
+        let pairs = tiling
+            .pairs
+            .filter(|_| fold.terms.iter().all(|&term| matches!(self.bindings[term], Binding::Unbound)));
+        Nest { fold, tiling, lane, width, pairs, totals, chunked, finish, row_loads, streamed_loads }
     }
 
     /// The removed axes that may not fit in one chunk, with the sizes of their chunks.
@@ -199,9 +202,11 @@ impl<'a> Lowering<'a> {
         let start = self.range(lane, cursor).0;
         let first_panel = self.narrowed(cursor, lane, start, nest.tile_width());
         let shape = self.shape(operand, Some(lane), &first_panel);
-        let ((strides, bytes_each), count) = (self.lay_out(&shape, false), self.code.size(lane_chunk));
+        let (layout, bytes_each) =
+            if nest.pairs.is_some() { self.lay_out_pairs(shape, depth) } else { self.lay_out(&shape, false) };
+        let count = self.code.size(lane_chunk);
         let bytes = saturating_product(&mut self.code, bytes_each, count);
-        let first = Buffer { base: self.arena.take(&mut self.code, bytes), dtype: shape.dtype, strides };
+        let first = self.place(layout, bytes);
         let panels = Panels { operand, first, bytes_each, start };
 
         // The source is read in long runs whichever way it lies.
@@ -212,7 +217,10 @@ impl<'a> Lowering<'a> {
                 let start = this.range(lane, part).0;
                 let columns = this.narrowed(cursor, lane, start, nest.tile_width());
                 let panel = this.panel(nest, &panels, &columns);
-                this.fill(operand, &panel, part);
+                match nest.pairs {
+                    Some([narrow, _]) => this.fill_pairs(narrow, &panel, [depth, lane], nest.width, part),
+                    None => this.fill(operand, &panel, part),
+                }
             });
         });
         panels
@@ -253,8 +261,10 @@ impl<'a> Lowering<'a> {
             return for_rows(self, tiling.tile_rows.into(), cursor, &mut tiles);
         };
         for_rows(self, strip_rows, cursor, &mut |this, cursor| {
-            let buffer = this.allocate(&this.shape(operand, grain, cursor), cursor);
-            this.fill(operand, &buffer, cursor);
+            let buffer = match nest.pairs {
+                Some([_, narrow]) => this.pairs_along_depth(narrow, tiling.depth, cursor),
+                None => this.copy_of(operand, grain, cursor),
+            };
             this.with_binding(operand, Binding::Buffer(buffer), |this| {
                 for_rows(this, tiling.tile_rows.into(), cursor, &mut tiles)
             });

@@ -116,16 +116,22 @@ impl Lowering<'_> {
 
     /// A buffer whose first element is the first that the cursor has yet to visit.
     pub(super) fn allocate(&mut self, shape: &Shape, cursor: &Cursor) -> Buffer {
-        let (strides, bytes) = self.lay_out(shape, true);
-        let base = self.arena.take(&mut self.code, bytes);
-        self.anchor(&Buffer { base, dtype: shape.dtype, strides }, cursor)
+        let (layout, bytes) = self.lay_out(shape, true);
+        let buffer = self.place(layout, bytes);
+        self.anchor(&buffer, cursor)
     }
 
-    /// The strides and the size. Without padding, whole vectors must tile the grain's window.
-    pub(super) fn lay_out(&mut self, shape: &Shape, padded: bool) -> (SmallVec<[(Axis, Reg); 4]>, Reg) {
+    /// Gives memory to a buffer that has been laid out. It has yet to be anchored.
+    pub(super) fn place(&mut self, layout: Buffer, bytes: Reg) -> Buffer {
+        Buffer { base: self.arena.take(&mut self.code, bytes), ..layout }
+    }
+
+    /// A buffer with no memory yet, and its size. Without padding, whole vectors must tile the grain's window.
+    pub(super) fn lay_out(&mut self, shape: &Shape, padded: bool) -> (Buffer, Reg) {
+        let (base, dtype) = (self.code.zeros(), shape.dtype);
         let element = self.code.int(shape.dtype.bytes() as i64);
         let grain = shape.grain.filter(|&grain| shape.axes.contains(grain)).or(shape.axes.iter().next_back());
-        let Some(grain) = grain else { return (SmallVec::new(), element) };
+        let Some(grain) = grain else { return (Buffer { base, dtype, strides: SmallVec::new() }, element) };
         let mut capacity = |axis| match shape.windows.iter().find(|window| window.0 == axis) {
             Some(&(_, size)) if !padded && axis == grain => self.code.size(size),
             window => self.capacity(axis, window.map(|window| window.1)),
@@ -140,7 +146,10 @@ impl Lowering<'_> {
             row_bytes = self.code.or(whole_lines, line);
         }
         let (strides, bytes) = dense_strides(&mut self.code, &lengths, row_bytes);
-        (outer.iter().zip(strides).chain([(grain, element)]).collect(), bytes)
+        (
+            Buffer { base, dtype, strides: outer.iter().zip(strides).chain([(grain, element)]).collect() },
+            bytes,
+        )
     }
 
     /// `buffer`, whose base is its first element, moved to start where the cursor's ranges do.

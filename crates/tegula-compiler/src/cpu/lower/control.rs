@@ -91,8 +91,7 @@ impl Lowering<'_> {
                 let is_overwritten =
                     |&input: &Value| moves[..number].iter().any(|earlier| lies_in(this, input, earlier.1));
                 if this.inputs([value]).iter().any(is_overwritten) {
-                    let copy = this.allocate(&this.shape(value, buffer.grain(), &whole), &whole);
-                    this.fill(value, &copy, &whole);
+                    let copy = this.copy_of(value, buffer.grain(), &whole);
                     set_aside.push((number, Binding::Buffer(copy)));
                 }
             }

@@ -112,6 +112,10 @@ impl Lowering<'_> {
                 self.choose(wins, &[terms[0], distance], state)
             }
             (None, Some(combiner), &[term]) => vec![self.code.binary(combiner, state[0], term)],
+            // Only pairs of narrow floats differ in type from their total.
+            _ if self.code.type_of(terms[0]).dtype() != fold.state[0] => {
+                vec![self.code.add_pair_products(state[0], terms[0], terms[1])]
+            }
             _ => vec![self.code.map(Elementwise::MulAdd, &[terms[0], terms[1], state[0]])],
         };
         // Lanes past the end of a removed axis must add nothing, whatever was made of them.

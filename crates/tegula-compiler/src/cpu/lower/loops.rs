@@ -33,6 +33,15 @@ pub(super) struct LaneLoop<'a> {
     pub(super) ahead: Vec<Ahead<'a>>,
 }
 
+impl LaneLoop<'_> {
+    /// Unrolls no further than the cursor's window is long, or the interior would never run.
+    pub(super) fn fit_to(&mut self, cursor: &Cursor) {
+        if let Some(size) = cursor.window_size(self.axis) {
+            self.unroll = (size / u64::from(self.width)).clamp(1, self.unroll.into()) as u32;
+        }
+    }
+}
+
 impl<'a> Lowering<'a> {
     /// Visits every position of `axes`, the oldest axis outermost.
     pub(super) fn for_each(

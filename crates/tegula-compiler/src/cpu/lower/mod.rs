@@ -13,6 +13,7 @@ mod evaluate;
 mod fold;
 mod grid;
 mod loops;
+mod pairs;
 mod prefetch;
 mod scan;
 mod sweep;
@@ -200,8 +201,7 @@ impl Lowering<'_> {
         if self.survey.live_axes(value).is_empty() {
             self.bindings[value] = Binding::Register(self.scalar(value));
         } else if self.plan.homes[value] == Home::Buffer {
-            let buffer = self.buffer_for(value);
-            self.fill(value, &buffer, &Cursor::default());
+            let buffer = self.copy_of(value, self.plan.grains[value], &Cursor::default());
             self.bind_buffer(value, buffer);
         }
     }

@@ -70,6 +70,13 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// A new buffer, filled with the part of `value` that the cursor has yet to visit.
+    pub(super) fn copy_of(&mut self, value: Value, grain: Option<Axis>, cursor: &Cursor) -> Buffer {
+        let buffer = self.allocate(&self.shape(value, grain, cursor), cursor);
+        self.fill(value, &buffer, cursor);
+        buffer
+    }
+
     /// Writes to `buffer` the part of `value` that the cursor has yet to visit.
     pub(super) fn fill(&mut self, value: Value, buffer: &Buffer, cursor: &Cursor) {
         self.code.begin_stable_memory();
@@ -100,9 +107,7 @@ impl<'a> Lowering<'a> {
             // Panels have no padding for a wider vector to spill into.
             lanes.width = lanes.width.min(vectors::lanes_for(self.isa, buffer.dtype.bytes()));
         }
-        if let Some(size) = cursor.window_size(lane) {
-            lanes.unroll = (size / u64::from(lanes.width)).clamp(1, lanes.unroll.into()) as u32;
-        }
+        lanes.fit_to(cursor);
         if let (Some(stage), Some(first)) = (writes.stage, writes.stores.first()) {
             let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES;
             lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);

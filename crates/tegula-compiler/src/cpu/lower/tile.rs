@@ -203,7 +203,10 @@ impl Lowering<'_> {
         let init = self.initial_state(fold, nest.width).repeat(cursors.len());
         let (depth, minor) = (nest.tiling.depth, fold.removed.without(nest.tiling.depth));
         let sums = self.fold_each(&minor, &cursors[0], init, &mut |this, outer, states| {
-            this.fold_each(&AxisSet::of(depth), &outer, states, &mut |this, inner, states| {
+            let (range, stride) =
+                (this.range(depth, &outer), this.code.int(if nest.pairs.is_some() { 2 } else { 1 }));
+            let (_, sums) = this.fold_range(range, stride, states, |this, position, states| {
+                let inner = outer.at(depth, position);
                 this.prefetch_next_rows(tile, &inner);
                 this.prefetch_streams(nest, &inner, vectors.len());
                 let step = |(cursor, state): (&Cursor, &[Reg])| {
@@ -214,7 +217,8 @@ impl Lowering<'_> {
                     this.accumulate(fold, state, &cursor)
                 };
                 cursors.iter().zip(states.chunks(parts)).flat_map(step).collect()
-            })
+            });
+            sums
         });
         let totals = self.branch(tile.chunk.is_fresh, |this, is_fresh| {
             let add_earlier = |(cursor, sum): (&Cursor, &[Reg])| {

@@ -250,7 +250,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Swaps ever smaller blocks across the diagonal.
-    fn transpose(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
+    pub(super) fn transpose(&mut self, mut rows: Vec<Reg>) -> Vec<Reg> {
         let side = rows.len() as u32;
         for block in (0..side.ilog2()).rev().map(|power| 1 << power) {
             for upper in (0..side).filter(|row| row & block == 0) {

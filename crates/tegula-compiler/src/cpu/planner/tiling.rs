@@ -1,7 +1,7 @@
 //! Register tiles, cache blocking and packing, for products and reductions.
 
 use smallvec::SmallVec;
-use tegula_ir::{Axis, AxisSet, Op, Region, Value};
+use tegula_ir::{Axis, AxisSet, DType, Elementwise, Op, OpKind, Region, Value};
 
 use super::Planner;
 use super::products::{Roles, SKINNY_ROWS};
@@ -104,6 +104,7 @@ impl Planner<'_> {
             minor_chunk: None,
             prefetches_streams: false,
             panel_operand: None,
+            pairs: None,
             strip_operand: None,
         };
         let is_far = |value: &Value| {
@@ -134,6 +135,9 @@ impl Planner<'_> {
             tiling = streamed;
         } else {
             tiling.panel_operand = Some(vector);
+            tiling.pairs = self
+                .as_pairs([vector, scalar], depth)
+                .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region));
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
                 lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
@@ -147,6 +151,14 @@ impl Planner<'_> {
                 .min(lengths.estimate(depth));
             tiling.lane_chunk = (budget / (tiling.depth_chunk * tile_bytes)).clamp(1, tiles);
         }
+        if tiling.pairs.is_some() {
+            return Tiling {
+                depth_chunk: 2 * tiling.depth_chunk,
+                strip_operand: Some((scalar, Some(depth))),
+                row_chunk: if self.is_scattered(scalar, result) { 16 } else { 1 },
+                ..tiling
+            };
+        }
 
         let grain = self.cheapest_fill(scalar).map(|(axis, _)| axis);
         if !self.is_plain(scalar) || self.is_scattered(scalar, result) {
@@ -156,6 +168,20 @@ impl Planner<'_> {
             }
         }
         tiling
+    }
+
+    fn as_pairs(&self, operands: [Value; 2], depth: Axis) -> Option<[Value; 2]> {
+        let kernel = self.survey.kernel;
+        let [vector, scalar] = operands.map(|operand| match kernel.definition(operand) {
+            Some(OpKind::Map(Elementwise::Cast(DType::F32), narrow))
+                if kernel.dtype(narrow[0]) == DType::BF16 =>
+            {
+                Some(narrow[0])
+            }
+            _ => None,
+        });
+        (self.target.multiplies_bf16_pairs && !self.survey.lengths.is_unit(depth))
+            .then_some([vector?, scalar?])
     }
 
     /// The shortest chunk of the depth that is worth adding to the totals. Shorter chunks allow wider panels,
@@ -179,6 +205,8 @@ impl Planner<'_> {
         tiling.minor_chunk = choices.pick(tiling.minor_chunk, &[None, Some(1), Some(2)]);
         tiling.panel_operand = choices.pick(tiling.panel_operand, &[tiling.panel_operand, None]);
         tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
+        tiling.pairs =
+            tiling.pairs.filter(|_| tiling.panel_operand.is_some() && tiling.strip_operand.is_some());
         if tiling.rows.is_none() {
             tiling.tile_rows = 1;
         }
