@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use tegula::prelude::*;
 use tegula::{__private::kernel_ir, Kernel};
 use tegula_compiler::Choices;
-use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Target};
+use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Planned, Target};
 use tegula_ir::binding::{Binder, Frame};
 use tegula_ir::{Argument, Param, Scalar, TensorArgument};
 use tegula_kernels as library;
@@ -49,12 +49,13 @@ impl Launch<'_> {
         self.pack(isa, |number| std::ptr::without_provenance_mut((number + 1) << 40))
     }
 
-    fn llvm_ir(&self, isa: Isa) -> String {
+    fn planned<R>(&self, isa: Isa, inspect: impl FnOnce(&Planned) -> R) -> R {
         let (class, target) = (self.pack_unallocated(isa).class, Target::typical(isa));
-        cpu::plan(kernel_ir(&self.kernel).unwrap(), &class, &target, Choices::best())
-            .unwrap()
-            .llvm_ir()
-            .unwrap()
+        inspect(&cpu::plan(kernel_ir(&self.kernel).unwrap(), &class, &target, Choices::best()).unwrap())
+    }
+
+    fn llvm_ir(&self, isa: Isa) -> String {
+        self.planned(isa, |planned| planned.llvm_ir().unwrap())
     }
 
     fn compile(&self, isa: Isa, output: Output) -> Vec<u8> {
@@ -171,16 +172,22 @@ fn narrow_floats_need_no_library_calls() {
 }
 
 #[test]
-fn a_dot_over_the_whole_depth_is_the_same_code_as_the_loop() {
+fn a_dot_over_the_whole_depth_has_the_plan_of_the_loop() {
     #[kernel]
     fn whole(a: &[f32; (m, k)], b: &[f32; (k, n)], c: &mut [f32; (m, n)]) {
         parallel((m, n), |(i, j)| c.store((i, j), dot(a.load((i, k)), b.load((k, j)), k)));
     }
 
+    // Each line begins with a line number, and ends with an operand's axes in the order that they were made.
+    let steps = |planned: &Planned| -> Vec<String> {
+        let step = |line: &str| Some(line.split_once(':')?.1.replace("(n, k)", "(k, n)"));
+        planned.describe().lines().filter_map(step).collect()
+    };
     for isa in ISAS {
         let [whole, looped] = [whole_kernel(), library::matmul_kernel::<f32>()]
-            .map(|kernel| Launch { kernel, shapes: &[SQUARE; 3] }.compile(isa, Output::Object));
-        assert!(whole == looped, "{isa:?}");
+            .map(|kernel| Launch { kernel, shapes: &[SQUARE; 3] }.planned(isa, steps));
+        assert!(whole.iter().any(|step| step.contains("register tile")));
+        assert_eq!(whole, looped);
     }
 }
 

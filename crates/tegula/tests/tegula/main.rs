@@ -6,6 +6,7 @@ mod hazards;
 mod interpreter;
 mod language;
 mod launches;
+mod lowering;
 mod math_functions;
 mod numbers;
 mod overlap;

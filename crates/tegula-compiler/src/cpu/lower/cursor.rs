@@ -8,6 +8,9 @@ use tegula_ir::{Axis, AxisSet, CompareOp, DType, Value};
 use super::Lowering;
 use crate::machine::Reg;
 
+/// Indices, each with the extent that it lies within.
+pub(super) type Bounds = Rc<[(Value, Value)]>;
+
 /// Each axis is fixed at a position, narrowed to a window, or still whole.
 #[derive(Clone, Default)]
 pub(super) struct Cursor {
@@ -31,8 +34,8 @@ pub(super) struct Lanes {
     pub(super) width: u32,
     /// How many lanes exist, if maybe not all. At least one does.
     pub(super) count: Option<Reg>,
-    /// Indices that the loop has shown to lie within these extents.
-    pub(super) inside: Rc<[(Value, Value)]>,
+    /// What the loop has shown to hold.
+    pub(super) inside: Bounds,
 }
 
 impl Cursor {
@@ -58,7 +61,7 @@ impl Cursor {
     }
 
     /// The same vector, whose loop has shown these indices to lie within these extents.
-    pub(super) fn knowing(mut self, inside: &Rc<[(Value, Value)]>) -> Self {
+    pub(super) fn knowing(mut self, inside: &Bounds) -> Self {
         self.lanes.iter_mut().for_each(|lanes| lanes.inside = Rc::clone(inside));
         self
     }

@@ -4,11 +4,10 @@
 //! bounds that are linear in the position. The edge one takes a single vector under a mask, before and after.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpKind, Value};
 
-use super::cursor::Cursor;
+use super::cursor::{Bounds, Cursor};
 use super::prefetch::Ahead;
 use super::{Binding, Lowering};
 use crate::machine::{Control, Reg};
@@ -29,6 +28,8 @@ pub(super) struct LaneLoop<'a> {
     pub(super) accesses: Vec<&'a Access>,
     /// A store whose vectors are to be aligned in the interior. It must be adjacent along the axis.
     pub(super) aligned: Option<&'a Access>,
+    /// The loop is too cheap or too rare to be worth an interior.
+    pub(super) is_all_edge: bool,
     /// What each step of the interior fetches.
     pub(super) ahead: Vec<Ahead<'a>>,
 }
@@ -80,10 +81,37 @@ impl<'a> Lowering<'a> {
         body: impl FnOnce(&mut Self, &Cursor),
     ) {
         let range = self.range(axis, cursor);
-        self.for_range(range, size, |this, start| {
+        let visit = |this: &mut Self, start| {
             let window = this.narrowed(cursor, axis, start, size);
             body(this, &window);
+        };
+        let is_single = self.most_positions(axis, cursor).is_some_and(|most| most <= size);
+        self.for_steps(range, size, is_single, visit);
+    }
+
+    /// A loop, or only a test if it cannot repeat: LLVM is slow to compile loops. Returns where it stopped.
+    pub(super) fn for_steps(
+        &mut self,
+        (start, end): (Reg, Reg),
+        step: u64,
+        is_single: bool,
+        body: impl FnOnce(&mut Self, Reg),
+    ) -> Reg {
+        if !is_single {
+            return self.for_range((start, end), step, body);
+        }
+        let (runs, next) =
+            (self.code.compare(CompareOp::Lt, start, end), self.code.add_int(start, step.cast_signed()));
+        self.when(runs, |this| {
+            // The position exists only in here, and so must every load at it.
+            this.code.begin_stable_memory();
+            body(this, start);
         });
+        self.code.select(runs, next, start)
+    }
+
+    pub(super) fn most_positions(&self, axis: Axis, cursor: &Cursor) -> Option<u64> {
+        self.survey.lengths.bound(axis).into_iter().chain(cursor.window_size(axis)).min()
     }
 
     /// The loads that working out `values` makes.
@@ -139,7 +167,9 @@ impl<'a> Lowering<'a> {
             })
         };
 
-        if self.survey.lengths.bound(axis).is_some_and(|bound| bound < (width * lanes.unroll).into()) {
+        let is_short =
+            self.most_positions(axis, &cursors[0]).is_some_and(|most| most < (width * lanes.unroll).into());
+        if is_short || lanes.is_all_edge {
             return edge(self, (start, end), init, body);
         }
         if low == start {
@@ -156,7 +186,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The bounds that need no check between two positions, and those positions.
-    fn interior(&mut self, lanes: &LaneLoop<'a>, cursors: &[Cursor]) -> (Rc<[(Value, Value)]>, (Reg, Reg)) {
+    fn interior(&mut self, lanes: &LaneLoop<'a>, cursors: &[Cursor]) -> (Bounds, (Reg, Reg)) {
         let (start, end) = self.range(lanes.axis, &cursors[0]);
         let (mut skipped, mut length) = (self.code.int(0), self.code.sub(end, start));
         let mut inside = Vec::new();

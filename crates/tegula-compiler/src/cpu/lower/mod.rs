@@ -26,7 +26,7 @@ use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorR
 use self::buffer::{Arena, Buffer};
 use self::cursor::Cursor;
 use super::abi::{Slots, THREADS_OFFSET};
-use super::plan::{Home, Plan, Schedule};
+use super::plan::{Home, Plan, Schedule, Tiling};
 use super::{Isa, Target};
 use crate::class::Stride;
 use crate::machine::{Builder, Control, Place, Program, Reg, Statement, Type};
@@ -44,6 +44,8 @@ struct Lowering<'a> {
     arena: Arena,
     /// How many threads a fork would get. None inside a fork.
     threads: Option<Reg>,
+    /// The current operation runs beside a loop of products, so its code had better be short than fast.
+    is_cold: bool,
 }
 
 #[derive(Clone)]
@@ -76,6 +78,7 @@ pub(super) fn lower(survey: &Survey<'_>, plan: &Plan, target: &Target) -> Progra
         tensors: PrimaryMap::new(),
         bindings: SecondaryMap::new(),
         threads: Some(threads),
+        is_cold: false,
     };
     let slots = Slots::of(survey.kernel);
     lowering.bind_launch_uniform_values(words, &slots);
@@ -159,11 +162,23 @@ impl Lowering<'_> {
     }
 
     fn region(&mut self, region: &Region) {
+        let is_cold = region.ops.iter().any(|&id| self.is_loop_of_products(id));
         for &id in &region.ops {
+            self.is_cold = is_cold;
             self.code.begin_stable_memory();
             self.operation(id);
         }
         self.code.begin_stable_memory();
+    }
+
+    fn is_loop_of_products(&self, id: OpId) -> bool {
+        let is_tiled = |&inner: &OpId| {
+            matches!(
+                self.plan.stages[inner].schedule,
+                Schedule::Across(Tiling { panel_operand: Some(_), .. })
+            )
+        };
+        matches!(&self.kernel.ops[id].kind, OpKind::Serial { body, .. } if body.ops.iter().any(is_tiled))
     }
 
     fn operation(&mut self, id: OpId) {

@@ -13,6 +13,7 @@ use crate::survey::Step;
 
 /// Rows this long are worth a short first vector that aligns the others.
 const ALIGNED_ROW_BYTES: u64 = 2048;
+const SHORT_ROW: u64 = 64;
 /// Rows this long have enough whole cache lines to stream.
 const STREAMED_ROW_BYTES: u64 = 256;
 
@@ -108,6 +109,12 @@ impl<'a> Lowering<'a> {
             lanes.width = lanes.width.min(vectors::lanes_for(self.isa, buffer.dtype.bytes()));
         }
         lanes.fit_to(cursor);
+        // Between buffers, an edge needs no mask.
+        let is_short = self.most_positions(lane, cursor).is_some_and(|most| most <= SHORT_ROW);
+        lanes.is_all_edge = lanes.accesses.is_empty() && (is_short || self.is_cold);
+        if self.is_cold {
+            lanes.unroll = 1;
+        }
         if let (Some(stage), Some(first)) = (writes.stage, writes.stores.first()) {
             let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES;
             lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);
@@ -139,6 +146,7 @@ impl<'a> Lowering<'a> {
             unroll: vectors.clamp(1, unroll) as u32,
             accesses,
             aligned: None,
+            is_all_edge: false,
             ahead: Vec::new(),
         }
     }

@@ -1,12 +1,10 @@
 //! The innermost loop of a product or reduction: a tile of accumulators in registers.
 
-use std::rc::Rc;
-
 use tegula_ir::{AxisSet, OpId, OpKind, Value};
 
 use super::across::{Chunk, Finish, Nest};
 use super::buffer::Buffer;
-use super::cursor::Cursor;
+use super::cursor::{Bounds, Cursor};
 use super::{Binding, Lowering};
 use crate::cpu::plan::Tiling;
 use crate::machine::{Control, Reg};
@@ -65,14 +63,21 @@ impl Lowering<'_> {
         let is_padded = self.reads_only_padded(nest);
         let (inside, is_inside) = self.bounds_over_tile(nest, cursor);
         // Lanes past the end are harmless if there is padding. Otherwise they need a mask, which is slow.
-        let narrower: &[u32] = if is_padded { &[2, 1] } else { &[4] };
+        let narrower: &[u32] = match is_padded {
+            true if tile.chunk.panels.is_some() => &[2, 1],
+            true => &[1],
+            false => &[4],
+        };
         let narrower = narrower.iter().copied().filter(|&vectors| vectors < nest.tiling.tile_vectors);
+        let mut most_left = nest.tiling.tile_vectors;
         for vectors in [nest.tiling.tile_vectors].into_iter().chain(narrower) {
+            let is_single = most_left < 2 * vectors && (is_padded || vectors == nest.tiling.tile_vectors);
+            most_left = vectors - 1;
             let span = vectors * nest.width;
             let last_start =
                 self.code.add_int(end, i64::from(if is_padded { nest.width } else { 1 }) - i64::from(span));
             let last_start = self.code.select(is_inside, last_start, position);
-            position = self.for_range((position, last_start), span.into(), |this, first| {
+            position = self.for_steps((position, last_start), span.into(), is_single, |this, first| {
                 let whole = |number: u32| {
                     cursor
                         .vector_at(
@@ -99,7 +104,7 @@ impl Lowering<'_> {
     }
 
     /// The bounds of loads along the lanes that are linear over the whole tile, and whether they hold at its corners.
-    fn bounds_over_tile(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> (Rc<[(Value, Value)]>, Reg) {
+    fn bounds_over_tile(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> (Bounds, Reg) {
         let (mut inside, mut holds) = (Vec::new(), self.code.literal(true));
         for bound @ (index, extent) in
             self.bounds_along(&self.loads_in(&self.inputs(nest.fold.values())), nest.lane)

@@ -45,7 +45,8 @@ impl<'a> Lowering<'a> {
         let Crossing { grain, lane, .. } = *crossing;
         let roots = writes.values();
         let side = self.lanes_for(&roots, lane).width.min(MAX_SIDE);
-        let is_light = crossing.values.len() == 1
+        let is_light = !self.is_cold
+            && crossing.values.len() == 1
             && writes.fills.is_empty()
             && self.slots_along(&roots, lane) <= LIGHT_SLOTS;
         // Streamed lines are written whole, so the loads get the long runs. Otherwise the stores need them more.
@@ -160,7 +161,7 @@ impl<'a> Lowering<'a> {
             .min(vectors::lanes_for(self.isa, buffer.dtype.bytes()))
             .min(MAX_SIDE);
         let others = self.open_axes(self.kernel.axes_of(value), cursor).without(lane).without(grain);
-        let unrolls = expects_whole && self.slots_along(&[value], grain) <= LIGHT_SLOTS;
+        let unrolls = expects_whole && !self.is_cold && self.slots_along(&[value], grain) <= LIGHT_SLOTS;
         self.with_temporaries(|this| {
             let bytes = this.code.size(side * side * buffer.dtype.bytes() as u32);
             let staging = this.arena.take(&mut this.code, bytes);

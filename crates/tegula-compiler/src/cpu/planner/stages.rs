@@ -14,7 +14,6 @@ use crate::cpu::plan::{Schedule, Stage};
 const PRODUCTS_TRIED_TOGETHER: usize = 4;
 /// Combining the lanes of a vector into one value.
 pub(super) const ACROSS_LANES_SLOTS: f64 = 24.0;
-const SCAN_IN_LANES_SLOTS: f64 = 11.0;
 
 /// Where a pass over the kernel has got to.
 struct Pass {
@@ -123,7 +122,8 @@ impl Planner<'_> {
                 }
             }
             OpKind::Scan { axis, .. } if *axis == lane => {
-                Extra { each_vector: SCAN_IN_LANES_SLOTS, ..Extra::default() }
+                // A shift and a sum for each doubling, and the same to pass the total on.
+                Extra { each_vector: f64::from(2 * self.width(values).ilog2() + 3), ..Extra::default() }
             }
             _ => Extra { each_vector: 1.5, ..Extra::default() },
         };

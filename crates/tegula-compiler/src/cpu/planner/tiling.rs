@@ -90,8 +90,16 @@ impl Planner<'_> {
             Some(_) => isa.vector_registers() / 2,
             None => 8,
         };
-        let (tile_rows, tile_vectors) =
-            tile_shape(accumulators, row_count, lengths.estimate(lane).div_ceil(width));
+        let vectors = lengths.estimate(lane).div_ceil(width);
+        let is_small = roles.is_some_and(|roles| self.is_fetched(roles.vector, region))
+            && vectors <= 4
+            && (9..=64).contains(&row_count);
+        // A small product loses more to the ragged edges of a large tile than it gains from its size.
+        let (tile_rows, tile_vectors) = if is_small && accumulators >= 16 && vectors >= 2 {
+            (8, 2)
+        } else {
+            tile_shape(accumulators, row_count, vectors)
+        };
         let tile_bytes = u64::from(tile_vectors) * width * element_bytes;
         let mut tiling = Tiling {
             rows,

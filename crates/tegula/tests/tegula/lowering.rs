@@ -1,0 +1,143 @@
+//! Kernels that reach the plans which only large shapes, or unusual orders of loads and stores, select.
+
+use tegula::prelude::*;
+
+/// Small integers, so that sums are exact in any order.
+fn integers<const RANK: usize>(device: &Device, shape: [usize; RANK]) -> Tensor<f32> {
+    let elements: Vec<f32> =
+        (0..shape.iter().product()).map(|place: usize| (place * 7919 % 13) as f32 - 6.0).collect();
+    Tensor::from_slice(device, &elements, shape).unwrap()
+}
+
+/// Holds the CPU to the interpreter.
+fn assert_devices_agree(run: impl Fn(&Device) -> tegula::Result<Vec<f32>>) {
+    let [expected, actual] =
+        [Device::reference(), Device::cpu()].map(|device| run(&device.unwrap()).unwrap());
+    assert!(expected.iter().any(|&element| element != 0.0));
+    assert!(
+        expected == actual,
+        "first at {:?}",
+        expected.iter().zip(&actual).position(|(left, right)| left != right)
+    );
+}
+
+#[test]
+fn an_index_keeps_its_value_when_its_source_is_overwritten() {
+    #[kernel]
+    fn append(x: &[f32; (rows, d)], next: &mut [i64; rows], ring: &mut [f32; (rows, len)], slots: i64) {
+        parallel(rows, |r| {
+            let position = next.load(r);
+            let start = (position % slots) * d.len();
+            next.store(r, position + 1);
+            ring.store((r, start + d), x.load((r, d)));
+        });
+    }
+
+    assert_devices_agree(|device| {
+        let positions: Vec<i64> = (0..64).map(|row| row % 3 - 1).collect();
+        let (mut next, mut ring) =
+            (Tensor::from_slice(device, &positions, [64])?, Tensor::zeros(device, [64, 1024])?);
+        append(&integers(device, [64, 256]), &mut next, &mut ring, 4)?;
+        ring.to_vec()
+    });
+}
+
+#[test]
+fn few_long_columns_are_summed_in_chunks() {
+    #[kernel]
+    fn column_sums(x: &[f32; (m, n)], y: &mut [f32; n]) {
+        parallel(n, |j| y.store(j, x.load((m, j)).sum(m)));
+    }
+
+    assert_devices_agree(|device| {
+        let mut y = Tensor::zeros(device, [37])?;
+        column_sums(&integers(device, [20_011, 37]), &mut y)?;
+        y.to_vec()
+    });
+}
+
+#[test]
+fn a_reduction_over_two_operands_is_tiled_like_a_product() {
+    #[kernel]
+    fn shortest(a: &[f32; (m, k)], b: &[f32; (n, k)], y: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| y.store((i, j), (a.load((i, k)) + b.load((j, k)) * 3.0).min(k)));
+    }
+
+    assert_devices_agree(|device| {
+        let mut y = Tensor::zeros(device, [70, 83])?;
+        shortest(&integers(device, [70, 5]), &integers(device, [83, 5]), &mut y)?;
+        y.to_vec()
+    });
+}
+
+#[test]
+fn a_product_may_sum_over_several_long_axes() {
+    #[kernel]
+    fn gradient(x: &[f32; (h, w, c)], g: &[f32; (h, w, o)], y: &mut [f32; (c, o)]) {
+        parallel((c, o), |(i, j)| y.store((i, j), dot(x.load((h, w, i)), g.load((h, w, j)), (h, w))));
+    }
+
+    assert_devices_agree(|device| {
+        let mut y = Tensor::zeros(device, [17, 19])?;
+        gradient(&integers(device, [66, 67, 17]), &integers(device, [66, 67, 19]), &mut y)?;
+        y.to_vec()
+    });
+}
+
+#[test]
+fn a_window_slides_over_the_border_and_the_interior() {
+    #[kernel]
+    fn blur(x: &[f32; (m, n)], weights: &[f32; (r, s)], y: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| {
+            y.store((i, j), (x.load((i + r - 1, j - s + 2)) * weights.load((r, s))).sum((r, s)))
+        });
+    }
+
+    assert_devices_agree(|device| {
+        let mut y = Tensor::zeros(device, [5, 700])?;
+        blur(&integers(device, [5, 700]), &integers(device, [3, 5]), &mut y)?;
+        y.to_vec()
+    });
+}
+
+#[test]
+fn a_long_chain_of_reductions_over_a_long_axis_compiles() {
+    #[kernel]
+    fn lower(x: &[f32; n], y: &mut [f32; n]) {
+        y.store(n, (0..100).fold(x.load(n), |v, step| (v - v.max(n)).abs() + f64::from(step % 3)));
+    }
+
+    assert_devices_agree(|device| {
+        let mut y = Tensor::zeros(device, [9001])?;
+        lower(&integers(device, [9001]), &mut y)?;
+        y.to_vec()
+    });
+}
+
+#[test]
+fn bf16_products_of_odd_depth_ignore_what_follows_their_rows() {
+    #[kernel]
+    fn product(a: &[bf16; (m, k)], b: &[bf16; (k, n)], c: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| c.store((i, j), dot(a.load((i, k)), b.load((k, j)), k)));
+    }
+
+    // `depth` columns of integers, then one of NaN.
+    let padded = |device: &Device, rows: usize, depth: usize| {
+        let element = |place: usize| {
+            if place % (depth + 1) == depth { bf16::NAN } else { bf16::from_f32((place % 5) as f32) }
+        };
+        Tensor::from_slice(
+            device,
+            &(0..rows * (depth + 1)).map(element).collect::<Vec<_>>(),
+            [rows, depth + 1],
+        )
+    };
+    for depth in [3, 33, 1025] {
+        assert_devices_agree(|device| {
+            let (a, b, mut c) =
+                (padded(device, 21, depth)?, padded(device, 67, depth)?, Tensor::zeros(device, [21, 67])?);
+            product(&a.view().slice(1, 0..depth)?, &b.view().slice(1, 0..depth)?.permute([1, 0])?, &mut c)?;
+            c.to_vec()
+        });
+    }
+}
