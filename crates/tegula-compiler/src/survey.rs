@@ -57,7 +57,12 @@ impl<'a> Survey<'a> {
 
     /// Whether a scan's result depends on how its terms are grouped.
     pub(crate) fn rounds(&self, scan: &OpKind) -> bool {
-        matches!(*scan, OpKind::Scan { op: ReduceOp::Sum | ReduceOp::Product, value, .. } if self.kernel.dtype(value).is_float())
+        match *scan {
+            OpKind::Scan { op: ReduceOp::Sum | ReduceOp::Product, value, .. } => {
+                self.kernel.dtype(value).is_float()
+            }
+            _ => false,
+        }
     }
 
     /// Whether `0 <= index < extent` is proved.

@@ -4,7 +4,8 @@
 //! each parameter in order: a scalar's bits, or a tensor's address and its strides in bytes.
 
 use cranelift_entity::SecondaryMap;
-use tegula_ir::{Argument, Kernel, Param, ScalarId, TensorId};
+use tegula_ir::index::MAX_SIZE;
+use tegula_ir::{Argument, Kernel, Param, ScalarId, TensorId, TensorRole};
 
 use super::Target;
 use crate::class::{Layout, SizeClass};
@@ -96,7 +97,7 @@ impl Packer {
         class.extents.extend(words[..extents.len()].iter().map(|&extent| SizeClass::of(extent)));
         class.layouts.clear();
         class.layouts.extend(kernel.tensors.iter().map(|(id, tensor)| match tensor.role {
-            tegula_ir::TensorRole::Scratch => Layout::default(),
+            TensorRole::Scratch => Layout::default(),
             _ => Layout::of(
                 &words[self.slots.tensors[id] + 1..][..tensor.shape.len()],
                 tensor.dtype.bytes() as u64,
@@ -113,9 +114,7 @@ impl Packer {
                 == words[stride(tensor, inner_dimension)].wrapping_mul(words[inner])
         };
         let can_fold = words[outer] > 1 && words[inner] > 1 && flattening.dimensions.iter().all(is_dense);
-        let product = words[outer]
-            .checked_mul(words[inner])
-            .filter(|&product| product <= tegula_ir::index::MAX_SIZE as u64);
+        let product = words[outer].checked_mul(words[inner]).filter(|&product| product <= MAX_SIZE as u64);
         let Some(product) = product.filter(|_| can_fold) else { return false };
         (words[outer], words[inner]) = (1, product);
         for &(tensor, outer_dimension, _) in &flattening.dimensions {

@@ -23,6 +23,7 @@ pub struct Planned<'a> {
     plan: plan::Plan,
 }
 
+/// Rewrites and plans `kernel`, which the builder has verified.
 pub fn plan<'a>(
     kernel: &Kernel,
     class: &'a Class,

@@ -9,6 +9,8 @@ mod prune;
 mod simplify;
 mod verify;
 
+use std::collections::BTreeSet;
+
 pub(crate) use builder::Builder;
 pub(crate) use control::Control;
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -255,7 +257,7 @@ impl Program {
 
     /// The registers that `block` reads and does not define, in order, without literals.
     pub(crate) fn free_regs(&self, block: &Block) -> Vec<Reg> {
-        let (mut used, mut defined) = (std::collections::BTreeSet::new(), std::collections::BTreeSet::new());
+        let (mut used, mut defined) = (BTreeSet::new(), BTreeSet::new());
         let mut pending = vec![block];
         while let Some(block) = pending.pop() {
             defined.extend(&block.params);

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
-use tegula_ir::{AxisSet, DType, Elementwise, Kernel, Location, OpId, OpKind, Region, Scalar, Value};
+use tegula_ir::{
+    AxisOrigin, AxisSet, DType, Elementwise, Kernel, Location, OpId, OpKind, Region, Scalar, Value,
+};
 
 /// Replaces the operations of every region by what `rewrite` makes of them, inner regions first.
 pub(super) fn rewrite_regions(
@@ -47,7 +49,7 @@ pub(crate) fn count_uses(kernel: &Kernel) -> SecondaryMap<Value, u32> {
         let results = op.kind.regions().into_iter().flat_map(|region| region.results.iter().copied());
         op.kind.operands().into_iter().chain(results).for_each(|value| uses[value] += 1);
     });
-    for axis in kernel.axes.values().filter(|axis| matches!(axis.origin, tegula_ir::AxisOrigin::Range(_))) {
+    for axis in kernel.axes.values().filter(|axis| matches!(axis.origin, AxisOrigin::Range(_))) {
         uses[axis.start] += 1;
         uses[axis.end] += 1;
     }

@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
-use tegula_ir::{Axis, AxisOrigin, Elementwise, Kernel, OpId, OpKind, Value};
+use tegula_ir::{Axis, AxisOrigin, BinaryOp, Elementwise, Kernel, OpId, OpKind, Value};
 
 use super::edit::{count_uses, replace_uses, rewrite_regions};
 
@@ -63,9 +63,7 @@ fn accumulator_of(kernel: &Kernel, value: Value, block: Axis) -> Option<Value> {
                     op.combiner() == Some(*combiner) && axes.contains(block)
                 }
                 Some(OpKind::Mma { a, acc, .. }) => {
-                    *combiner == tegula_ir::BinaryOp::Add
-                        && sums_over_block(*a, *acc)
-                        && is_zero(kernel, *acc)
+                    *combiner == BinaryOp::Add && sums_over_block(*a, *acc) && is_zero(kernel, *acc)
                 }
                 _ => false,
             };

@@ -8,7 +8,7 @@ mod elementwise;
 mod memory;
 mod syntax;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use tegula_ir::DType;
 
@@ -63,7 +63,7 @@ struct Function {
     text: String,
     label: String,
     /// Registers that are another name for a value.
-    aliases: std::collections::HashMap<Reg, Operand>,
+    aliases: HashMap<Reg, Operand>,
 }
 
 impl Emitter<'_> {

@@ -1,6 +1,7 @@
 //! A reduction or product whose lanes run along an axis that it keeps: the loops of [`Tiling`], around a tile of
 //! accumulators in registers.
 
+use smallvec::SmallVec;
 use tegula_ir::{Access, Axis, AxisSet, CompareOp, OpId, Value};
 
 use super::buffer::{Buffer, ROW_PADDING, Shape, saturating_product};
@@ -80,7 +81,9 @@ impl<'a> Lowering<'a> {
             .iter()
             .filter(|&axis| axis != lane && Some(axis) != tiling.rows)
             .collect();
-        let panel_operand = tiling.panel_operand.filter(|&operand| !matches!(&self.bindings[operand], Binding::Buffer(buffer) if buffer.grain() == Some(lane)));
+        let is_packed =
+            |operand: Value| self.buffer_of(operand).is_some_and(|buffer| buffer.grain() == Some(lane));
+        let panel_operand = tiling.panel_operand.filter(|&operand| !is_packed(operand));
         // One packing serves every position of the axes that the operand lacks.
         let sharing = panel_operand
             .map_or_else(AxisSet::new, |operand| others.difference(self.kernel.axes_of(operand)));
@@ -124,8 +127,7 @@ impl<'a> Lowering<'a> {
             _ => fold.state.iter().map(|&dtype| self.allocate(&shape(self, dtype), &whole)).collect(),
         };
         if let Some(addend) = fold.addend {
-            let is_in_place =
-                matches!(&self.bindings[addend], Binding::Buffer(buffer) if buffer.base == totals[0].base);
+            let is_in_place = self.lies_in(addend, &totals[0]);
             if !is_in_place {
                 self.fill(addend, &totals[0], &whole);
             }
@@ -134,7 +136,7 @@ impl<'a> Lowering<'a> {
             Destination::Buffer(result) => Finish::Keep(result.clone()),
             Destination::Store(store) => {
                 let tile = tiling.rows.map(|rows| (rows, tiling.tile_rows.into())).into_iter();
-                let windows: smallvec::SmallVec<_> =
+                let windows: SmallVec<_> =
                     tile.chain([(lane, u64::from(width * tiling.tile_vectors))]).collect();
                 let axes = windows.iter().map(|window: &(Axis, u64)| window.0).collect();
                 let (layout, bytes) =

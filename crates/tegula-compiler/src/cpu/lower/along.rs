@@ -10,8 +10,6 @@ use crate::machine::{Control, Reg};
 
 /// Enough independent totals to hide the latency of adding.
 const ACCUMULATORS: u32 = 8;
-/// In a search of no more elements than this, joining several accumulators costs more than they save.
-const SHORT_SEARCH: u64 = 256;
 
 impl Lowering<'_> {
     pub(super) fn fold_along(
@@ -72,9 +70,6 @@ impl Lowering<'_> {
         let mut lanes = self.lanes_for(&fold.values(), lane);
         self.fetch_ahead(fold.stage, &mut lanes);
         lanes.unroll = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
-        if parts > 1 && self.survey.lengths.estimate(lane) <= SHORT_SEARCH {
-            lanes.unroll = 1;
-        }
         if cursors.len() > 1 && !self.bounds_along(&lanes.accesses, lane).is_empty() {
             // The interior depends on the other rows, so it must not decide which accumulator gets an element.
             lanes.unroll = 1;

@@ -5,8 +5,8 @@
 use smallvec::SmallVec;
 use tegula_ir::{Axis, AxisSet, CompareOp, DType, Value};
 
-use super::Lowering;
 use super::cursor::Cursor;
+use super::{Binding, Lowering};
 use crate::machine::{Builder, Place, Reg, Type};
 
 pub(super) const CACHE_LINE: u64 = 64;
@@ -99,6 +99,17 @@ impl Lowering<'_> {
         let result = body(self);
         self.arena.top = top;
         result
+    }
+
+    pub(super) fn buffer_of(&self, value: Value) -> Option<&Buffer> {
+        match &self.bindings[value] {
+            Binding::Buffer(buffer) => Some(buffer),
+            _ => None,
+        }
+    }
+
+    pub(super) fn lies_in(&self, value: Value, target: &Buffer) -> bool {
+        self.buffer_of(value).is_some_and(|buffer| buffer.base == target.base)
     }
 
     /// The shape of what is left of `value` at the cursor.

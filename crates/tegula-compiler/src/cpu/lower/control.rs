@@ -79,17 +79,16 @@ impl Lowering<'_> {
             .filter(|pair| pair.1.is_none())
             .map(|(&value, _)| self.scalar(value))
             .collect();
-        let lies_in = |this: &Self, value: Value, target: &Buffer| matches!(&this.bindings[value], Binding::Buffer(buffer) if buffer.base == target.base);
         let tiles = values.iter().zip(buffers).filter_map(|(&value, buffer)| Some((value, buffer.as_ref()?)));
         let moves: Vec<(Value, &Buffer)> =
-            tiles.filter(|&(value, buffer)| !lies_in(self, value, buffer)).collect();
+            tiles.filter(|&(value, buffer)| !self.lies_in(value, buffer)).collect();
 
         self.with_temporaries(|this| {
             // A tile that is made from what an earlier move overwrites is set aside first.
             let mut set_aside = Vec::new();
             for (number, &(value, buffer)) in moves.iter().enumerate() {
                 let is_overwritten =
-                    |&input: &Value| moves[..number].iter().any(|earlier| lies_in(this, input, earlier.1));
+                    |&input: &Value| moves[..number].iter().any(|earlier| this.lies_in(input, earlier.1));
                 if this.inputs([value]).iter().any(is_overwritten) {
                     let copy = this.copy_of(value, buffer.grain(), &whole);
                     set_aside.push((number, Binding::Buffer(copy)));

@@ -1,11 +1,14 @@
 //! What a reduction or a product accumulates, apart from the order of its loops.
 
-use tegula_ir::{Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Value};
+use tegula_ir::{
+    Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Scalar, Value,
+};
 
 use super::buffer::Buffer;
 use super::cursor::Cursor;
 use super::{Binding, Lowering};
 use crate::machine::Reg;
+use crate::rewrite::is_zero;
 
 pub(super) struct Fold<'f> {
     pub(super) stage: OpId,
@@ -55,7 +58,7 @@ impl Lowering<'_> {
             _ => (
                 ReduceOp::Sum,
                 operands[..2].to_vec(),
-                Some(operands[2]).filter(|&acc| !crate::rewrite::is_zero(kernel, acc)),
+                Some(operands[2]).filter(|&acc| !is_zero(kernel, acc)),
             ),
         };
         let searched = removed.iter().next().filter(|_| op.combiner().is_none());
@@ -92,7 +95,7 @@ impl Lowering<'_> {
         let op = fold.elementwise();
         let values = [op.identity(fold.state[0])]
             .into_iter()
-            .chain(fold.state[1..].iter().map(|&dtype| tegula_ir::Scalar::zero(dtype)));
+            .chain(fold.state[1..].iter().map(|&dtype| Scalar::zero(dtype)));
         let constants: Vec<Reg> = values.map(|value| self.code.literal(value)).collect();
         constants.into_iter().map(|constant| self.code.splat(constant, width)).collect()
     }

@@ -4,7 +4,7 @@
 //! program's row, which the first pass will then find in the cache.
 
 use tegula_ir::index::Atom;
-use tegula_ir::{Axis, OpId, OpKind, Region, Value};
+use tegula_ir::{Axis, OpId, OpKind, Region, Split, Value};
 
 use super::Planner;
 use crate::cpu::plan::{Home, Prefetch, Schedule};
@@ -13,7 +13,6 @@ use crate::survey::{Step, cone};
 
 /// A page, since the processor's own fetching stops at the end of each.
 const AHEAD_BYTES: u64 = 4096;
-const BUSY_SLOTS: u32 = 4;
 
 impl Planner<'_> {
     pub(super) fn plan_prefetches(&mut self) {
@@ -21,7 +20,7 @@ impl Planner<'_> {
         kernel.walk(&kernel.body, &mut |_, op| {
             if let OpKind::Parallel { splits, body } = &op.kind {
                 // Consecutive programs differ in their last block that has siblings.
-                let has_siblings = |split: &&tegula_ir::Split| {
+                let has_siblings = |split: &&Split| {
                     self.survey.lengths.estimate(split.span) > self.survey.lengths.estimate(split.block)
                 };
                 if let Some(split) = splits.iter().rfind(has_siblings) {
@@ -35,10 +34,8 @@ impl Planner<'_> {
         let kernel = self.survey.kernel;
         let is_pass = |&id: &OpId| {
             let stage = &self.plan.stages[id];
-            let is_deferred = stage.producer.is_some()
-                || stage.joins_next
-                || kernel.ops[id].results.iter().any(|&result| self.plan.homes[result] == Home::Store);
-            stage.lane.is_some() && !is_deferred && !matches!(stage.schedule, Schedule::Across(_))
+            let runs_elsewhere = stage.producer.is_some() || stage.joins_next;
+            stage.lane.is_some() && !runs_elsewhere && !matches!(stage.schedule, Schedule::Across(_))
         };
         let passes: Vec<OpId> = body.ops.iter().copied().filter(is_pass).collect();
         let mut fetched: Vec<Value> = Vec::new();
@@ -54,7 +51,7 @@ impl Planner<'_> {
                     passes[number + 1..].iter().filter(can_fetch).max_by_key(|&&later| self.slots_of(later))
                 {
                     self.plan.stages[later].prefetches.push((load, Prefetch::NextBlock(block)));
-                } else if self.is_too_busy_to_fetch(id, load) {
+                } else if self.streams_long_rows(id, load) {
                     self.plan.stages[id].prefetches.push((load, Prefetch::Ahead(AHEAD_BYTES)));
                 }
             }
@@ -83,14 +80,10 @@ impl Planner<'_> {
             && survey.step(access, lane) == Step::Adjacent
     }
 
-    /// Whether a stage has so much arithmetic that the processor does not look far enough ahead along a long row.
-    fn is_too_busy_to_fetch(&self, stage: OpId, load: Value) -> bool {
+    fn streams_long_rows(&self, stage: OpId, load: Value) -> bool {
         let length = self.plan.stages[stage].lane.map_or(0, |lane| self.survey.lengths.estimate(lane));
         let row_bytes = length.saturating_mul(self.survey.kernel.dtype(load).bytes() as u64);
-        self.plan.streaming
-            && self.runs_along(stage, load)
-            && row_bytes >= 4 * AHEAD_BYTES
-            && self.slots_of(stage) > BUSY_SLOTS
+        self.plan.streaming && self.runs_along(stage, load) && row_bytes >= 4 * AHEAD_BYTES
     }
 
     /// Whether the next block loads other elements, which are not in the core's own cache and would stay there.

@@ -9,6 +9,7 @@ use super::Planner;
 use super::cost::Extra;
 use super::stages::ACROSS_LANES_SLOTS;
 use crate::cpu::vectors::{self, lanes_for};
+use crate::survey::cone;
 
 /// Only two of a core's issue slots multiply.
 const MULTIPLY_SLOTS: f64 = 1.5;
@@ -44,7 +45,7 @@ impl Planner<'_> {
         };
         let (domain, kept) = (survey.live_axes(value), survey.live_axes(result));
         let is_joint = |value| survey.live_axes(value) == domain;
-        let values = crate::survey::cone(kernel, [value], |value| {
+        let values = cone(kernel, [value], |value| {
             is_joint(value) && matches!(kernel.definition(value), Some(OpKind::Map(..)))
         });
         let (joint, parts): (Vec<Value>, Vec<Value>) = values.into_iter().partition(|&value| is_joint(value));

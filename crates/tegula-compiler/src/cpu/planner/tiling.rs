@@ -6,11 +6,13 @@ use tegula_ir::{Axis, AxisSet, DType, Elementwise, Op, OpKind, Region, Value};
 use super::Planner;
 use super::products::{Roles, SKINNY_ROWS};
 use crate::cpu::plan::{Schedule, Tiling};
-use crate::cpu::vectors::lanes_for;
+use crate::cpu::vectors::{self, lanes_for};
 use crate::survey::Step;
 
 /// A panel holds the whole of the removed axes other than the longest, if they have no more points than this.
 const MAX_MINOR_DEPTH: u64 = 64;
+/// A search of a row this short is one chain of dependent operations, so several rows are taken together.
+const SHORT_SEARCH: u64 = 256;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
 
@@ -38,7 +40,7 @@ impl Planner<'_> {
                 Schedule::Across(tiling)
             }
             (Some(lane), _) if !kept.contains(lane) => {
-                Schedule::Along { jam: self.jam(&terms, &kept, lane, vary) }
+                Schedule::Along { jam: self.jam(op, &terms, &kept, lane, vary) }
             }
             _ => Schedule::Along { jam: SmallVec::new() },
         }
@@ -57,15 +59,27 @@ impl Planner<'_> {
         axes
     }
 
-    fn jam(&mut self, terms: &[Value], kept: &AxisSet, lane: Axis, vary: bool) -> SmallVec<[(Axis, u32); 2]> {
+    fn jam(
+        &mut self,
+        op: &Op,
+        terms: &[Value],
+        kept: &AxisSet,
+        lane: Axis,
+        vary: bool,
+    ) -> SmallVec<[(Axis, u32); 2]> {
+        let is_search = matches!(op.kind, OpKind::Reduce { op, .. } if op.combiner().is_none());
         let is_light = self
             .inputs(terms.iter().copied())
             .iter()
-            .map(|&value| crate::cpu::vectors::slots(&self.survey, value))
+            .map(|&value| vectors::slots(&self.survey, value))
             .sum::<u32>()
             <= 12;
         let counts = if self.target.isa.vector_registers() >= 32 { [4, 4] } else { [4, 2] };
-        let axes = self.sharing_axes(terms, kept, lane).into_iter().filter(|_| is_light);
+        let mut axes = self.sharing_axes(terms, kept, lane);
+        if is_search && axes.is_empty() && self.survey.lengths.estimate(lane) <= SHORT_SEARCH {
+            axes.extend(kept.iter().next_back());
+        }
+        let axes = axes.into_iter().filter(|_| is_light);
         let choose = |(axis, count)| (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count });
         axes.zip(counts).map(choose).collect()
     }
