@@ -95,6 +95,7 @@ def test_fork_and_interrupt_in_mid_compilation(run_fresh: RunFresh) -> None:
         import os, signal, threading, time, llvmlite.binding as llvm, numpy as np, tegula
 
         x, y = np.ones((2, 4, 9), np.float32)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
         compiling = threading.Event()
         llvm.ffi.register_lock_callback(lambda: compiling.set() or time.sleep(0.01), lambda: None)
 

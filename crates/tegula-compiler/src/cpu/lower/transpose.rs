@@ -1,7 +1,7 @@
 //! Operands that lie across a stage's lanes. They are read along their own grain, transposed in registers, and
 //! left in a small buffer for the stage.
 
-use tegula_ir::{Axis, AxisSet, OpKind, Value};
+use tegula_ir::{Axis, AxisSet, CompareOp, OpKind, Value};
 
 use super::access::Streaming;
 use super::buffer::{Buffer, stored_as};
@@ -62,6 +62,8 @@ impl<'a> Lowering<'a> {
             this.branch(is_whole, |this, is_whole| {
                 if is_whole {
                     this.sweep_square(writes, crossing, side, cursor)
+                } else if is_light {
+                    this.sweep_partial_square(writes, crossing, side, cursor)
                 } else {
                     this.sweep_pane(writes, crossing, size, cursor)
                 }
@@ -94,6 +96,29 @@ impl<'a> Lowering<'a> {
             let cursor = cursor.at(grain, position).vector_at(lane, lane_start, side, None);
             self.with_binding(value, Binding::Register(column), |this| this.write_point(&writes, &cursor));
         }
+    }
+
+    /// A sliver of a square is quicker an element at a time.
+    fn sweep_partial_square(&mut self, writes: &Writes<'a>, crossing: &Crossing, side: u32, cursor: &Cursor) {
+        let axes = [crossing.grain, crossing.lane];
+        let [rows, columns] = axes.map(|axis| {
+            let (start, end) = self.range(axis, cursor);
+            self.code.sub(end, start)
+        });
+        let (area, sliver) = (self.code.mul(rows, columns), self.code.size(2 * side));
+        let is_sliver = self.code.compare(CompareOp::Le, area, sliver);
+        let mut scalar_writes = writes.clone();
+        scalar_writes.stores.iter_mut().for_each(|store| store.streaming = Streaming::Never);
+        self.branch(is_sliver, |this, is_sliver| {
+            if is_sliver {
+                this.for_each(&axes.into_iter().collect(), cursor, |this, point| {
+                    this.write_point(&scalar_writes, point)
+                });
+            } else {
+                this.sweep_pane(writes, crossing, side.into(), cursor);
+            }
+            Vec::new()
+        });
     }
 
     /// Transposes the cursor's windows into buffers, and runs the stage on those.

@@ -1,10 +1,11 @@
 //! Estimates of work, in issue slots for each element.
 
+use cranelift_entity::{EntitySet, SecondaryMap};
 use tegula_ir::{Access, Axis, AxisSet, OpKind, Value};
 
 use super::Planner;
 use crate::cpu::vectors;
-use crate::survey::{Step, cone};
+use crate::survey::{Step, Survey, cone};
 
 /// Setting up a loop over the lane axis, and its ragged end.
 const ROW_SLOTS: f64 = 14.0;
@@ -12,6 +13,9 @@ const ROW_SLOTS: f64 = 14.0;
 const TRANSPOSE_SLOTS: f64 = 8.0;
 const GATHER_SLOTS_PER_LANE: f64 = 2.5;
 const SCATTER_SLOTS_PER_LANE: f64 = 5.0;
+
+/// The longest chain of operations that an estimate follows.
+const HORIZON: u32 = 64;
 
 /// What a stage does besides working out its operands.
 #[derive(Clone, Copy, Default)]
@@ -22,12 +26,32 @@ pub(super) struct Extra {
     pub(super) transposes: bool,
 }
 
+/// The values at which estimates stop looking, so that planning a long chain of stages takes linear time.
+pub(super) fn find_horizon(survey: &Survey<'_>) -> EntitySet<Value> {
+    let (mut horizon, mut sizes) = (EntitySet::new(), SecondaryMap::<Value, u32>::new());
+    survey.kernel.walk(&survey.kernel.body, &mut |_, op| {
+        if let [value] = op.results[..]
+            && matches!(op.kind, OpKind::Map(..))
+        {
+            let size = 1 + op.kind.operands().iter().map(|&operand| sizes[operand]).max().unwrap_or(0);
+            if size < HORIZON {
+                sizes[value] = size
+            } else {
+                horizon.insert(value);
+            }
+        }
+    });
+    horizon
+}
+
 impl Planner<'_> {
-    /// `roots` and what they are worked out from, if no elementwise value has a buffer.
+    /// `roots` and what they are worked out from, as far as the horizon, if no elementwise value has a buffer.
     pub(super) fn inputs(&self, roots: impl IntoIterator<Item = Value>) -> Vec<Value> {
         let survey = &self.survey;
         let is_tile = |value| !survey.live_axes(value).is_empty();
-        let values = cone(survey.kernel, roots, |value| survey.is_pointwise(value) && is_tile(value));
+        let values = cone(survey.kernel, roots, |value| {
+            survey.is_pointwise(value) && is_tile(value) && !self.horizon.contains(value)
+        });
         values.into_iter().filter(|&value| is_tile(value)).collect()
     }
 

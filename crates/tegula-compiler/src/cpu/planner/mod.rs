@@ -10,8 +10,9 @@ mod stages;
 mod storage;
 mod tiling;
 
+use cranelift_entity::EntitySet;
 pub(super) use describe::describe;
-use tegula_ir::Kernel;
+use tegula_ir::{Kernel, Value};
 
 use super::Target;
 use super::plan::Plan;
@@ -24,6 +25,7 @@ struct Planner<'a> {
     survey: Survey<'a>,
     target: &'a Target,
     choices: &'a mut Choices,
+    horizon: EntitySet<Value>,
     plan: Plan,
 }
 
@@ -36,7 +38,8 @@ pub(super) fn splitting(choices: &mut Choices) -> Splitting {
 
 pub(super) fn plan(kernel: &Kernel, class: &Class, target: &Target, choices: &mut Choices) -> Plan {
     let plan = Plan { streaming: choices.pick(class.beyond_cache, &[true, false]), ..Plan::default() };
-    let mut planner = Planner { survey: Survey::new(kernel, class), target, choices, plan };
+    let survey = Survey::new(kernel, class);
+    let mut planner = Planner { horizon: cost::find_horizon(&survey), survey, target, choices, plan };
     // Block sizes follow from the lanes, and then rule some lanes out.
     planner.plan_stages();
     planner.size_blocks();

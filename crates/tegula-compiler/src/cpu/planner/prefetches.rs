@@ -3,6 +3,7 @@
 //! The first pass waits for memory and the others for arithmetic. So the costliest of the others fetches the next
 //! program's row, which the first pass will then find in the cache.
 
+use cranelift_entity::EntitySet;
 use tegula_ir::index::Atom;
 use tegula_ir::{Axis, OpId, OpKind, Region, Split, Value};
 
@@ -13,6 +14,9 @@ use crate::survey::{Step, cone};
 
 /// A page, since the processor's own fetching stops at the end of each.
 const AHEAD_BYTES: u64 = 4096;
+/// How many passes after a load's first are considered.
+const LATER_PASSES: usize = 4;
+const PREFETCHES_PER_TENSOR: usize = 2;
 
 impl Planner<'_> {
     pub(super) fn plan_prefetches(&mut self) {
@@ -38,23 +42,34 @@ impl Planner<'_> {
             stage.lane.is_some() && !runs_elsewhere && !matches!(stage.schedule, Schedule::Across(_))
         };
         let passes: Vec<OpId> = body.ops.iter().copied().filter(is_pass).collect();
-        let mut fetched: Vec<Value> = Vec::new();
+        let mut fetched = EntitySet::new();
         for (number, &id) in passes.iter().enumerate() {
             for load in self.inputs(kernel.ops[id].kind.operands()) {
-                if fetched.contains(&load) {
+                if self.access_of(load).is_none() || !fetched.insert(load) {
                     continue;
                 }
-                fetched.push(load);
                 let can_fetch =
                     |&&later: &&OpId| self.runs_along(later, load) && self.is_worth_fetching(load, block);
-                if let Some(&later) =
-                    passes[number + 1..].iter().filter(can_fetch).max_by_key(|&&later| self.slots_of(later))
+                if let Some(&later) = passes[number + 1..]
+                    .iter()
+                    .take(LATER_PASSES)
+                    .filter(can_fetch)
+                    .max_by_key(|&&later| self.slots_of(later))
                 {
-                    self.plan.stages[later].prefetches.push((load, Prefetch::NextBlock(block)));
+                    self.add_prefetch(later, load, Prefetch::NextBlock(block));
                 } else if self.streams_long_rows(id, load) {
-                    self.plan.stages[id].prefetches.push((load, Prefetch::Ahead(AHEAD_BYTES)));
+                    self.add_prefetch(id, load, Prefetch::Ahead(AHEAD_BYTES));
                 }
             }
+        }
+    }
+
+    /// A load that is written twice, or is a stencil's neighbour, would only fetch the same lines again.
+    fn add_prefetch(&mut self, stage: OpId, load: Value, prefetch: Prefetch) {
+        let tensor_of = |load| self.access_of(load).map(|access| access.tensor);
+        let is_alike = |&&(other, _): &&(Value, Prefetch)| tensor_of(other) == tensor_of(load);
+        if self.plan.stages[stage].prefetches.iter().filter(is_alike).count() < PREFETCHES_PER_TENSOR {
+            self.plan.stages[stage].prefetches.push((load, prefetch));
         }
     }
 
