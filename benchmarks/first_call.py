@@ -15,6 +15,9 @@ from .measure import describe_failure
 from .results import OURS, Result
 from .timing import let_threads_sleep
 
+ROUNDS = 3
+SECONDS_PER_CASE = 16  # no round starts after this
+
 # What each compiler would import during its first call.
 LAZY_IMPORTS = {
     OURS: ["llvmlite.binding"],
@@ -46,11 +49,16 @@ def time_call(case: Case, contender: str, device: str) -> float:
 def measure_first_call(case: Case, peers: Sequence[str], device: str) -> Result:
     result = Result(case)
     spawn = multiprocessing.get_context("spawn")
-    for contender in (OURS, *peers):
-        with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, spawn) as process:
-            try:
-                timing = process.submit(time_first_call, case, contender, device, cache)
-                result.seconds[contender] = [timing.result()]
-            except Exception as error:
-                result.failures[contender] = describe_failure(error)
+    deadline = time.monotonic() + SECONDS_PER_CASE
+    for _ in range(ROUNDS):
+        for contender in (OURS, *peers):
+            with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, spawn) as process:
+                try:
+                    timing = process.submit(time_first_call, case, contender, device, cache)
+                    result.seconds.setdefault(contender, []).append(timing.result())
+                except Exception as error:
+                    result.seconds.pop(contender, None)
+                    result.failures[contender] = describe_failure(error)
+        if result.failures or time.monotonic() > deadline:
+            break
     return result

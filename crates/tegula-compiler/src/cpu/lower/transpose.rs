@@ -17,6 +17,8 @@ const PANE: u64 = 64;
 /// Along a shorter grain, gathering is no dearer.
 const LEAST_GRAIN: u64 = 8;
 const MAX_SIDE: u32 = 16;
+/// The shuffles of a large square take LLVM longer than a rare transposition can repay.
+const COLD_SIDE: u32 = 4;
 /// The work of a whole square is written out if a vector of it takes no more than this.
 const LIGHT_SLOTS: u32 = 6;
 
@@ -44,7 +46,7 @@ impl<'a> Lowering<'a> {
     ) {
         let Crossing { grain, lane, .. } = *crossing;
         let roots = writes.values();
-        let side = self.lanes_for(&roots, lane).width.min(MAX_SIDE);
+        let side = self.lanes_for(&roots, lane).width.min(self.largest_side());
         let is_light = !self.is_cold
             && crossing.values.len() == 1
             && writes.fills.is_empty()
@@ -184,7 +186,7 @@ impl<'a> Lowering<'a> {
             .lanes_for(&[value], grain)
             .width
             .min(vectors::lanes_for(self.isa, buffer.dtype.bytes()))
-            .min(MAX_SIDE);
+            .min(self.largest_side());
         let others = self.open_axes(self.kernel.axes_of(value), cursor).without(lane).without(grain);
         let unrolls = expects_whole && !self.is_cold && self.slots_along(&[value], grain) <= LIGHT_SLOTS;
         self.with_temporaries(|this| {
@@ -218,6 +220,10 @@ impl<'a> Lowering<'a> {
                 });
             });
         });
+    }
+
+    fn largest_side(&self) -> u32 {
+        if self.is_cold { COLD_SIDE } else { MAX_SIDE }
     }
 
     fn fills_square(&mut self, cursor: &Cursor, axes: [Axis; 2], side: u32) -> Reg {

@@ -186,11 +186,12 @@ impl Planner<'_> {
     }
 
     /// A scan that rounds cannot shift its vectors to align a store, but a store from its buffer can.
+    /// The chunks of one long row need no aligning if the row does not, and gain more from a single pass.
     fn streams_better_apart(&self, scan: OpId) -> bool {
         let (op, lane) = (&self.survey.kernel.ops[scan], self.plan.stages[scan].lane);
-        let is_along_lanes = matches!(op.kind, OpKind::Scan { axis, .. } if Some(axis) == lane);
+        let is_row = |axis| Some(axis) == lane && self.survey.lengths.block_size(axis).is_none();
         self.plan.streaming
-            && is_along_lanes
+            && matches!(op.kind, OpKind::Scan { axis, .. } if is_row(axis))
             && self.survey.rounds(&op.kind)
             && self.fits_in_cache(op.results[0])
     }
