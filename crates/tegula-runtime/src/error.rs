@@ -26,4 +26,16 @@ pub enum Error {
         /// The size of the request that failed; `u64::MAX` if it is too large to count.
         bytes: u64,
     },
+    /// A card is missing, cannot be used or has failed. The message says which, and what to do.
+    #[error("{0}")]
+    Card(String),
+    /// The driver refused a kernel's PTX. The message holds its log.
+    #[error("the driver could not compile the kernel: {0}")]
+    Ptx(String),
+    /// A card has no room for an allocation.
+    #[error("could not allocate {bytes} bytes on the card")]
+    OutOfCardMemory {
+        /// The size of the request that failed.
+        bytes: u64,
+    },
 }

@@ -1,7 +1,8 @@
 //! What Tegula needs to run generated code, knowing nothing of how that code was written.
 //!
 //! A kernel's text becomes an object ([`llvm`]), is kept on disk ([`cache`]), is mapped into memory
-//! ([`loader`]) and runs on a pool of threads ([`launch()`]). [`host`] describes the processor.
+//! ([`loader`]) and runs on a pool of threads ([`launch()`]). [`host`] describes the processor, and
+//! [`cuda`] drives NVIDIA's cards.
 //!
 //! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
 
@@ -13,8 +14,10 @@ compile_error!("Tegula runs on Linux and macOS, on x86-64 and AArch64");
 
 mod architecture;
 pub mod cache;
+pub mod cuda;
 mod error;
 mod float_mode;
+mod fork;
 pub mod host;
 mod launch;
 pub mod llvm;

@@ -108,10 +108,11 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<tegula_runtime::Error> for Error {
     fn from(error: tegula_runtime::Error) -> Self {
+        use tegula_runtime::Error as Cause;
         let kind = match error {
-            tegula_runtime::Error::NoLlvm(_) | tegula_runtime::Error::Setting { .. } => ErrorKind::Device,
-            tegula_runtime::Error::OutOfMemory { .. } => ErrorKind::OutOfMemory,
-            tegula_runtime::Error::CodeGeneration(_) | tegula_runtime::Error::Load(_) => ErrorKind::Internal,
+            Cause::NoLlvm(_) | Cause::Setting { .. } | Cause::Card(_) => ErrorKind::Device,
+            Cause::OutOfMemory { .. } | Cause::OutOfCardMemory { .. } => ErrorKind::OutOfMemory,
+            Cause::CodeGeneration(_) | Cause::Load(_) | Cause::Ptx(_) => ErrorKind::Internal,
         };
         Self::new(kind, error.to_string())
     }

@@ -1,13 +1,14 @@
 //! Decides how many threads a nest deserves, and keeps a team of them alive across `fork`.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use super::nest::Nest;
 use super::team::Team;
+use crate::fork::{count_forks, forks};
 use crate::{Error, setting};
 
 /// The least work that repays handing it to a spinning worker.
@@ -123,22 +124,4 @@ fn configured_threads() -> Result<usize, Error> {
     let threads = value.trim().parse().ok().filter(|threads| (1..=Pool::MOST_THREADS).contains(threads));
     let expected = format!("a whole number from 1 to {}", Pool::MOST_THREADS);
     threads.ok_or(Error::Setting { name: NAME, expected, value })
-}
-
-static FORKS: AtomicU64 = AtomicU64::new(0);
-
-/// A number that differs between a process and its descendants, and is cheaper to get than its id.
-fn forks() -> u64 {
-    FORKS.load(Relaxed)
-}
-
-fn count_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
-    }
-    static REGISTERED: Once = Once::new();
-    // SAFETY: the handler only adds to an atomic, which is allowed straight after `fork`.
-    REGISTERED.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_child));
-    });
 }

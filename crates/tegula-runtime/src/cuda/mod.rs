@@ -1,0 +1,7 @@
+//! NVIDIA's cards.
+
+mod driver;
+
+pub use driver::{
+    Address, Driver, Event, Function, Graph, Launch, Module, Properties, Stream, StreamState, TensorMap,
+};
