@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tegula_ir::{ExtentId, Kernel, TensorId, TensorRole};
+use tegula_ir::{AxisOrigin, ExtentId, Kernel, OpKind, TensorId, TensorRole};
 
 /// A launch's class depends on its arguments alone, never on what ran before.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,22 +18,83 @@ pub struct Class {
 /// The first class is exactly 1. Lengths from 1 to 32,768 fall into eight.
 const CEILINGS: [u64; 8] = [1, 4, 16, 64, 256, 1024, 8192, 131_072];
 
+/// Positions below this, and small sums of them, fit in 32 bits.
+pub(crate) const NARROW_LIMIT: u64 = 1 << 30;
+/// The widest access of a GPU's thread, in bytes.
+pub(crate) const VECTOR_BYTES: u64 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SizeClass(u8);
+pub(crate) struct SizeClass {
+    /// `u64::MAX` if there is none.
+    ceiling: u64,
+    /// Whether the ceiling is the class's only member.
+    is_exact: bool,
+}
+
+/// How much a GPU's code may depend on an extent. Classes that come to the same code share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Detail {
+    /// Only `serial` walks it, as decoding walks a growing cache.
+    Coarse,
+    /// It decides how many programs there are.
+    Fine,
+    /// Tiles hold all of it, in registers if they can.
+    Exact,
+}
+
+impl Detail {
+    pub(crate) fn of_extents(kernel: &Kernel) -> Vec<Self> {
+        let mut details = vec![None; kernel.extents.len()];
+        let mut raise = |axis, detail| {
+            if let Some(OpKind::Extent(extent)) = kernel.definition(kernel.axes[kernel.root(axis)].end) {
+                let known = &mut details[extent.as_u32() as usize];
+                *known = Some(detail).max(*known);
+            }
+        };
+        let is_cut = |axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. });
+        kernel.walk(&kernel.body, &mut |_, op| {
+            let detail = if matches!(op.kind, OpKind::Serial { .. }) { Self::Coarse } else { Self::Fine };
+            op.kind.splits().iter().for_each(|split| raise(split.span, detail));
+            let axes = kernel.union_of_axes(op.results.iter().copied());
+            let whole = axes.iter().filter(|&axis| !kernel.lineage(axis).any(is_cut));
+            whole.for_each(|axis| raise(axis, Self::Exact));
+        });
+        details.into_iter().map(|detail| detail.unwrap_or(Self::Fine)).collect()
+    }
+}
 
 impl SizeClass {
     pub(crate) fn of(extent: u64) -> Self {
-        let below = CEILINGS.iter().filter(|&&ceiling| ceiling < extent).count();
-        Self(if extent == 0 { 1 } else { below as u8 })
+        let fits = |&ceiling: &u64| ceiling >= extent && (ceiling > 1 || extent == 1);
+        Self { ceiling: CEILINGS.into_iter().find(fits).unwrap_or(u64::MAX), is_exact: extent == 1 }
+    }
+
+    /// Beyond 64, the finer classes end at 1, 1¼ and 1½ times each power of two.
+    pub(crate) fn detailed(extent: u64, detail: Detail) -> Self {
+        let coarse = Self::of(extent);
+        if extent <= 1 || extent > NARROW_LIMIT {
+            return coarse;
+        }
+        if detail == Detail::Coarse {
+            return Self { ceiling: coarse.ceiling.min(NARROW_LIMIT), ..coarse };
+        }
+        let power = extent.next_power_of_two();
+        let steps = [power / 8 * 5, power / 4 * 3].into_iter().filter(|_| power > 64);
+        let ceiling = steps.into_iter().find(|&ceiling| ceiling >= extent).unwrap_or(power);
+        Self { ceiling, is_exact: detail == Detail::Exact && extent == ceiling }
     }
 
     pub(crate) fn is_one(self) -> bool {
-        self.0 == 0
+        self.ceiling == 1
+    }
+
+    pub(crate) fn exactly(self) -> Option<u64> {
+        self.is_exact.then_some(self.ceiling)
     }
 
     /// The largest extent in the class, if there is one.
     pub(crate) fn ceiling(self) -> Option<u64> {
-        CEILINGS.get(usize::from(self.0)).copied()
+        Some(self.ceiling).filter(|&ceiling| ceiling != u64::MAX)
     }
 }
 
@@ -45,6 +106,17 @@ pub(crate) struct Layout {
     dense: bool,
     /// One bit for each dimension that repeats its elements or has only one.
     repeating: u8,
+    alignment: Alignment,
+}
+
+/// Where a tensor's dense rows lie against multiples of [`VECTOR_BYTES`]. Only GPUs' classes tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Alignment {
+    #[default]
+    Unknown,
+    /// The tensor is not empty, and its other strides are not negative and below 2⁴⁰.
+    Starts,
+    StartsAndEnds,
 }
 
 /// What a layout knows of one dimension's stride.
@@ -72,11 +144,33 @@ impl Layout {
         }
         layout
     }
+
+    pub(crate) fn unit_dimension(self) -> Option<usize> {
+        self.inner.filter(|_| self.dense).map(usize::from)
+    }
+
+    pub(crate) fn note_alignment(&mut self, address: u64, strides: &[u64], row_bytes: u64) {
+        let others =
+            strides.iter().enumerate().filter(|&(dimension, _)| Some(dimension) != self.unit_dimension());
+        let all = others.fold(0, |all, (_, &stride)| all | stride);
+        if (all | address).is_multiple_of(VECTOR_BYTES) && all >> 40 == 0 {
+            let ends = row_bytes.is_multiple_of(VECTOR_BYTES);
+            self.alignment = if ends { Alignment::StartsAndEnds } else { Alignment::Starts };
+        }
+    }
 }
 
 impl Class {
     pub(crate) fn size(&self, extent: ExtentId) -> SizeClass {
         self.extents[extent.as_u32() as usize]
+    }
+
+    /// A GPU pads the rows of scratch tensors.
+    pub(crate) fn alignment(&self, kernel: &Kernel, tensor: TensorId) -> Alignment {
+        match kernel.tensors[tensor].role {
+            TensorRole::Scratch => Alignment::Starts,
+            _ => self.layouts[tensor.as_u32() as usize].alignment,
+        }
     }
 
     pub(crate) fn stride(&self, kernel: &Kernel, tensor: TensorId, dimension: usize) -> Stride {
@@ -97,7 +191,7 @@ impl Class {
 impl fmt::Display for SizeClass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ceiling() {
-            Some(1) => f.write_str("= 1"),
+            Some(ceiling) if self.is_exact => write!(f, "= {ceiling}"),
             Some(ceiling) => write!(f, "<= {ceiling}"),
             None => write!(f, "> {}", CEILINGS[CEILINGS.len() - 1]),
         }

@@ -2,14 +2,19 @@
 //!
 //! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
 
+#![expect(dead_code, reason = "GPU lowering comes next")]
+
 mod choices;
 mod class;
 pub mod cpu;
 mod flatten;
+pub mod gpu;
 mod lengths;
 mod machine;
+mod pack;
 mod rewrite;
 mod survey;
 
 pub use choices::Choices;
 pub use class::Class;
+pub use pack::{Packed, Packer};

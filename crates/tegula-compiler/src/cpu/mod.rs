@@ -8,12 +8,13 @@ mod planner;
 mod target;
 mod vectors;
 
-pub use abi::{ENTRY_SYMBOL, Packed, Packer};
+pub use abi::ENTRY_SYMBOL;
 pub use target::{Isa, Target};
 use tegula_ir::{Diagnostic, Kernel};
 
 use crate::survey::Survey;
 use crate::{Choices, Class, machine, rewrite};
+pub use crate::{Packed, Packer};
 
 /// A kernel, rewritten and planned for one class of arguments.
 pub struct Planned<'a> {

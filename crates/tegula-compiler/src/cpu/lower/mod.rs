@@ -25,11 +25,12 @@ use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorR
 
 use self::buffer::{Arena, Buffer};
 use self::cursor::Cursor;
-use super::abi::{Slots, THREADS_OFFSET};
+use super::abi::THREADS_OFFSET;
 use super::plan::{Home, Plan, Schedule, Tiling};
 use super::{Isa, Target};
 use crate::class::Stride;
 use crate::machine::{Builder, Control, Place, Program, Reg, Statement, Type};
+use crate::pack::Slots;
 use crate::survey::Survey;
 
 struct Lowering<'a> {

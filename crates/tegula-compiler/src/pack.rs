@@ -1,0 +1,161 @@
+//! How a launch's arguments reach generated code.
+//!
+//! They become 64-bit words: the extents, then each parameter in order, as a scalar's bits or as a tensor's address
+//! and its strides in bytes.
+
+use cranelift_entity::SecondaryMap;
+use tegula_ir::index::MAX_SIZE;
+use tegula_ir::{Argument, Kernel, OpKind, Param, ScalarId, TensorId, TensorRole};
+
+use crate::class::{Detail, Layout, SizeClass};
+use crate::flatten::{Flattening, find_flattenings};
+use crate::{Class, cpu, rewrite};
+
+/// The number of each parameter's first word.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Slots {
+    pub(crate) tensors: SecondaryMap<TensorId, usize>,
+    pub(crate) scalars: SecondaryMap<ScalarId, usize>,
+}
+
+impl Slots {
+    pub(crate) fn of(kernel: &Kernel) -> Self {
+        let (mut slots, mut next) = (Self::default(), kernel.extents.len());
+        for &param in &kernel.params {
+            match param {
+                Param::Scalar(scalar) => slots.scalars[scalar] = next,
+                Param::Tensor(tensor) => {
+                    slots.tensors[tensor] = next;
+                    next += kernel.tensors[tensor].shape.len();
+                }
+            }
+            next += 1;
+        }
+        slots
+    }
+}
+
+/// Turns one kernel's checked arguments into words and a class.
+#[derive(Clone, Debug)]
+pub struct Packer {
+    slots: Slots,
+    flattenings: Vec<Flattening>,
+    classes: Classes,
+}
+
+#[derive(Clone, Debug)]
+enum Classes {
+    Cpu {
+        /// Somewhat less than the largest cache, which starts to miss well before it is full.
+        cache_bytes: u64,
+    },
+    Gpu {
+        /// By `ExtentId`.
+        details: Vec<Detail>,
+    },
+}
+
+/// Reused from launch to launch, so that packing allocates nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Packed {
+    pub words: Vec<u64>,
+    pub class: Class,
+}
+
+impl Packer {
+    pub fn new(kernel: &Kernel, target: &cpu::Target) -> Self {
+        Self::with(kernel, |_| Classes::Cpu { cache_bytes: target.last_level_bytes / 8 * 5 })
+    }
+
+    pub fn for_gpu(kernel: &Kernel) -> Self {
+        Self::with(kernel, |live| Classes::Gpu { details: Detail::of_extents(live) })
+    }
+
+    fn with(kernel: &Kernel, classes: impl FnOnce(&Kernel) -> Classes) -> Self {
+        let mut live = kernel.clone();
+        rewrite::remove_dead_code(&mut live);
+        Self { slots: Slots::of(kernel), flattenings: find_flattenings(&live), classes: classes(&live) }
+    }
+
+    pub fn pack(&self, kernel: &Kernel, arguments: &[Argument<'_>], extents: &[i64], packed: &mut Packed) {
+        let Packed { words, class } = packed;
+        words.clear();
+        words.extend(extents.iter().map(|extent| extent.cast_unsigned()));
+        let mut footprint = 0_u64;
+        for argument in arguments {
+            match argument {
+                Argument::Scalar(scalar) => words.push(scalar.bits()),
+                Argument::Tensor(tensor) => {
+                    words.push(tensor.address.expose_provenance() as u64);
+                    let (element, mut elements) = (tensor.dtype.bytes() as u64, 1_u64);
+                    for (&length, &stride) in tensor.shape.iter().zip(tensor.strides) {
+                        let moves = length != 1 && stride != 0;
+                        words.push(if moves { (stride as u64).wrapping_mul(element) } else { 0 });
+                        elements = elements.saturating_mul(if moves { length as u64 } else { 1 });
+                    }
+                    footprint = footprint.saturating_add(elements.saturating_mul(element));
+                }
+            }
+        }
+        while self.flattenings.iter().any(|flattening| self.flatten(flattening, words)) {}
+
+        let sizes = words[..extents.len()].iter().copied();
+        class.extents.clear();
+        class.layouts.clear();
+        class.layouts.extend(kernel.tensors.iter().map(|(id, tensor)| match tensor.role {
+            TensorRole::Scratch => Layout::default(),
+            _ => Layout::of(
+                &words[self.slots.tensors[id] + 1..][..tensor.shape.len()],
+                tensor.dtype.bytes() as u64,
+            ),
+        }));
+        match &self.classes {
+            Classes::Cpu { cache_bytes } => {
+                class.beyond_cache = footprint > *cache_bytes;
+                class.extents.extend(sizes.map(SizeClass::of));
+            }
+            Classes::Gpu { details } => {
+                class.beyond_cache = false;
+                class
+                    .extents
+                    .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::detailed(size, detail)));
+                self.note_alignments(kernel, arguments, words, class);
+            }
+        }
+    }
+
+    fn note_alignments(&self, kernel: &Kernel, arguments: &[Argument<'_>], words: &[u64], class: &mut Class) {
+        for (param, argument) in kernel.params.iter().zip(arguments) {
+            let (&Param::Tensor(id), Argument::Tensor(tensor)) = (param, argument) else { continue };
+            let layout = &mut class.layouts[id.as_u32() as usize];
+            let Some(inner) = layout.unit_dimension().filter(|_| !tensor.shape.contains(&0)) else {
+                continue;
+            };
+            // Flattening may have changed an extent.
+            let length = match kernel.definition(kernel.tensors[id].shape[inner]) {
+                Some(OpKind::Extent(extent)) => words[extent.as_u32() as usize],
+                _ => tensor.shape[inner] as u64,
+            };
+            let own_words = &words[self.slots.tensors[id]..][..=tensor.shape.len()];
+            layout.note_alignment(own_words[0], &own_words[1..], length.wrapping_mul(own_words[inner + 1]));
+        }
+    }
+
+    /// Folds the outer extent into the inner one if the strides allow it, and says whether they did.
+    fn flatten(&self, flattening: &Flattening, words: &mut [u64]) -> bool {
+        let [outer, inner] = [flattening.outer, flattening.inner].map(|extent| extent.as_u32() as usize);
+        let stride = |tensor: TensorId, dimension: usize| self.slots.tensors[tensor] + 1 + dimension;
+        let is_dense = |&(tensor, outer_dimension, inner_dimension): &(TensorId, usize, usize)| {
+            words[stride(tensor, outer_dimension)]
+                == words[stride(tensor, inner_dimension)].wrapping_mul(words[inner])
+        };
+        let can_fold = words[outer] > 1 && words[inner] > 1 && flattening.dimensions.iter().all(is_dense);
+        let product = words[outer].checked_mul(words[inner]).filter(|&product| product <= MAX_SIZE as u64);
+        let Some(product) = product.filter(|_| can_fold) else { return false };
+        (words[outer], words[inner]) = (1, product);
+        for &(tensor, outer_dimension, _) in &flattening.dimensions {
+            words[stride(tensor, outer_dimension)] = 0;
+        }
+        true
+    }
+}
