@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
 /// A number that differs between a process and its descendants, and is cheaper to get than its id.
-pub(crate) fn forks() -> u64 {
+pub fn forks() -> u64 {
     FORKS.load(Relaxed)
 }
 
-pub(crate) fn count_forks() {
+/// Makes [`forks`] count from now on.
+pub fn count_forks() {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
     }

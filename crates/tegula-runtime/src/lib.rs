@@ -17,7 +17,7 @@ pub mod cache;
 pub mod cuda;
 mod error;
 mod float_mode;
-mod fork;
+pub mod fork;
 pub mod host;
 mod launch;
 pub mod llvm;

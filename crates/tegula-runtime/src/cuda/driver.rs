@@ -39,9 +39,6 @@ pub struct Properties {
     pub shared_bytes_per_multiprocessor: u32,
     pub l2_bytes: u64,
     pub memory_bytes: u64,
-    /// Names whatever [`Driver::compile`] depends on besides the PTX and the capability. With `None`, images are
-    /// not kept on disk.
-    pub compiler_version: Option<String>,
 }
 
 /// A tiled window on a tensor, for the tensor memory accelerator. Dimension 0 is the innermost, and contiguous.
@@ -124,11 +121,8 @@ pub trait Driver: Send + Sync {
     /// Copies at least one byte from the card after the queued work, and waits for that.
     unsafe fn download(&self, stream: Stream, source: Address, target: &mut [u8]) -> Result<(), Error>;
 
-    /// Turns PTX into an image for this card.
-    fn compile(&self, ptx: &str) -> Result<Vec<u8>, Error>;
-
-    /// Loads an image that [`compile`](Self::compile) gave, in this process or another.
-    unsafe fn load(&self, image: &[u8]) -> Result<Module, Error>;
+    /// Compiles PTX for this card, and loads it.
+    fn load(&self, ptx: &str) -> Result<Module, Error>;
 
     /// Finds an entry, and allows it `shared_bytes` of dynamic shared memory, or more if it already had more.
     unsafe fn function(&self, module: Module, name: &str, shared_bytes: u32) -> Result<Function, Error>;
