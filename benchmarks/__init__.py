@@ -8,3 +8,5 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 # A pool of compiling processes would compete with the calls being timed.
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+# NVIDIA's driver would remember a kernel, and spare a first call its compilation.
+os.environ["CUDA_CACHE_DISABLE"] = "1"

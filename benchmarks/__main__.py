@@ -1,24 +1,22 @@
 """Measures the chosen cases, then reports. The status is 1 if Tegula failed any."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from .buffers import Buffers
 from .cases import Case, all_cases
-from .contenders import compiled_calls, peers_of
+from .contenders import compiled_calls
 from .device import Device
-from .first_call import measure_first_call
-from .measure import describe_failure, measure, measure_machine
+from .measure import describe_failure
 from .options import DEVICES, chosen_cases, parse_options
 from .results import OURS, Record, Result
-from .summary import summary_rows
-from .tables import crowding_note, machine_sentences, markdown_table, terminal_header, terminal_line
+from .tables import machine_sentences
+from .terminal import case_line, closing_report
 
 
 def fill_compile_cache(cases: Sequence[Case], device: Device) -> None:
-    cases = [case for case in cases if case.group not in ("launch", "first-call")]
+    cases = [case for case in cases if not case.is_host_cost]
     for number, case in enumerate(cases, 1):
         print(f"{number}/{len(cases)} {case.name}", flush=True)
         try:
@@ -28,26 +26,23 @@ def fill_compile_cache(cases: Sequence[Case], device: Device) -> None:
             print(f"  failed: {describe_failure(error)}")
 
 
-def open_record(path: Path | None, device: Device, *, measuring: bool) -> Record:
-    saved = Record.load(path) if path and path.exists() else None
-    if not measuring:
-        return saved or sys.exit("there are no saved results to report")
-    machine = measure_machine(device)
+def continue_record(saved: Record | None, path: Path | None, device: Device) -> Record:
+    machine = device.measure_machine()
     if saved and saved.machine.description != machine.description:
         sys.exit(f"{path} is from {saved.machine.description}: remove it, or give another with --results")
     return Record(machine, saved.results if saved else {})
 
 
-def measure_case(case: Case, options: argparse.Namespace, device: Device, record: Record) -> Result:
-    peers = [peer for peer in peers_of(case.group) if peer in options.peers]
-    if case.group == "first-call":
-        return measure_first_call(case, peers, device.name)
-    return measure(case, peers, options.rounds, device, record.machine)
+def is_settled(result: Result) -> bool:
+    return not result.crowded and OURS not in result.failures
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse_options(arguments)
-    device = DEVICES[options.device]()
+    saved = Record.load(options.results) if options.results and options.results.exists() else None
+    if options.report and not saved:
+        sys.exit("there are no saved results to report")
+    device = DEVICES[saved.machine.device if saved and options.report else options.device]()
     cases = chosen_cases(options, device)
     if not cases:
         sys.exit("no case passes all of these filters")
@@ -55,29 +50,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         fill_compile_cache(cases, device)
         return 0
 
-    record = open_record(options.results, device, measuring=not options.report)
-    print(machine_sentences(record.machine), terminal_header(), sep="\n\n")
-    for case in cases:
-        saved = record.results.get(case.key)
-        is_settled = saved is not None and not saved.crowded and OURS not in saved.failures
-        if not options.report and not (options.resume and is_settled):
-            record.results[case.key] = measure_case(case, options, device, record)
+    record = saved if saved and options.report else continue_record(saved, options.results, device)
+    print(machine_sentences(record.machine), end="\n\n", flush=True)
+    kept = [
+        result for result in record.of(cases) if options.report or (options.resume and is_settled(result))
+    ]
+    for result in kept:
+        print(case_line(result))
+    if not options.report:
+        done = {result.case for result in kept}
+        pending = [case for case in cases if case not in done]
+        for result in device.measure(pending, options.peers, options.rounds, record.machine):
+            record.results[result.case.key] = result
             if options.results:
                 record.save(options.results)
-        if case.key in record.results:
-            print(terminal_line(record.results[case.key]), flush=True)
+            print(case_line(result), flush=True)
 
     results = record.of(cases)
-    print(
-        "",
-        markdown_table(summary_rows(results, record.machine), padded=True),
-        *crowding_note(results),
-        sep="\n",
-    )
+    print("", *closing_report(results, record.machine), sep="\n")
     if options.publish:
         from .publish import publish  # only this needs Matplotlib
 
-        publish(record.of(all_cases(device.shapes)), record.machine, device.name, options.publish)
+        publish(record.of(all_cases(device.shapes)), record.machine, options.publish)
     return int(any(OURS in result.failures for result in results))
 
 

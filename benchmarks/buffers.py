@@ -1,6 +1,7 @@
 """A case's arguments, which every library shares, and the check of a result."""
 
 import math
+import time
 from functools import cache, cached_property
 from types import SimpleNamespace
 
@@ -17,10 +18,16 @@ POISON = 0xFF  # NaN in every float type, and -1 as a position
 RANDOM_POOL = 2**22 + 15  # prime, so that no two rows of a large input are alike
 SAMPLED_ROWS = 96
 SAMPLED_ABOVE = 2**23  # elements, or operations of a product
+HANG_SECONDS = 5
+PEER_ROUNDINGS = 8
 
 
 class WrongResultError(Exception):
     """A library's result is not what the f64 reference gives."""
+
+
+class DeviceHungError(Exception):
+    """A kernel is still running, and any further work would wait for it."""
 
 
 @cache
@@ -28,34 +35,53 @@ def random_pool(seed: int) -> Tensor:
     return torch.randn(RANDOM_POOL, generator=torch.Generator().manual_seed(seed))
 
 
-def random_tensor(shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> Tensor:
-    """Normal values, or a mask that is mostly true. Drawing each afresh would outlast the timing."""
-    pool = random_pool(seed)
-    pool = pool > -0.7 if dtype == torch.bool else pool
-    tensor = torch.empty(shape, dtype=dtype)
-    for piece in torch.split(tensor.view(-1), RANDOM_POOL):
+def fill_randomly(tensor: Tensor, seed: int) -> None:
+    """Normal values, or a mask that is mostly true."""
+    elements = tensor.as_strided([tensor.numel()], [1])
+    if tensor.is_cuda:
+        generator = torch.Generator(tensor.device).manual_seed(seed)
+        pool = torch.randn(tensor.numel(), generator=generator, device=tensor.device)
+    else:
+        pool = random_pool(seed)  # drawing each afresh would outlast the timing
+    pool = pool > -0.7 if tensor.dtype == torch.bool else pool
+    for piece in torch.split(elements, len(pool)):
         piece.copy_(pool[: len(piece)])
-    return tensor
+
+
+def finish(device: str) -> None:
+    """Waits for the device's work. Raises if that has failed, or seems never to end."""
+    if device == "cpu":
+        return
+    stream, deadline = torch.cuda.current_stream(), time.monotonic() + HANG_SECONDS
+    while not stream.query():
+        if time.monotonic() > deadline:
+            raise DeviceHungError(f"did not finish within {HANG_SECONDS} s")
 
 
 class Buffers:
-    def __init__(self, case: Case, device: str) -> None:
+    def __init__(self, case: Case, device: str, *, filled: bool = True) -> None:
+        """Unless they are to be `filled`, this gives the device no work."""
         self.case = case
         self.device = device
-        self.inputs = {
-            name: random_tensor(operand.shape(case.extents), case.dtype_of(operand), seed).to(device)
-            for seed, (name, operand) in enumerate(case.operation.inputs.items())
-        }
-        if case.variant == "transposed":
-            second = list(self.inputs)[1]
-            self.inputs[second] = self.inputs[second].mT.contiguous().mT
+        self.inputs: dict[str, Tensor] = {}
+        for place, (name, operand) in enumerate(case.operation.inputs.items()):
+            tensor = torch.empty(operand.shape(case.extents), dtype=case.dtype_of(operand), device=device)
+            is_transposed = place == 1 and case.variant == "transposed"
+            self.inputs[name] = tensor.view(tensor.mT.shape).mT if is_transposed else tensor
 
         output = case.operation.output
         size = case.bytes_of(output) + 2 * GUARD_BYTES
-        self.guarded = torch.full((size,), GUARD, dtype=torch.uint8, device=device)
+        self.guarded = torch.empty(size, dtype=torch.uint8, device=device)
         inside = self.guarded[GUARD_BYTES:-GUARD_BYTES].view(case.dtype_of(output))
         # DLPack hides that this is a view, which `torch.compile` would treat differently.
         self.out = from_dlpack(inside.view(output.shape(case.extents)))
+        if filled:
+            self.fill()
+
+    def fill(self) -> None:
+        for seed, tensor in enumerate(self.inputs.values()):
+            fill_randomly(tensor, seed)
+        self.poison()
 
     def tensors(self) -> SimpleNamespace:
         """The arguments, and the temporaries that eager forms use."""
@@ -78,40 +104,57 @@ class Buffers:
         self.guarded.fill_(GUARD)
         self.guarded[GUARD_BYTES:-GUARD_BYTES].fill_(POISON)
 
-    def check(self, result: Tensor) -> None:
+    def check(self, result: Tensor, is_peer: bool = False) -> None:
         """Raises `WrongResultError` unless `result` is right and the guards are whole."""
+        finish(self.device)
         guards = torch.cat((self.guarded[:GUARD_BYTES], self.guarded[-GUARD_BYTES:]))
         if (guards != GUARD).any():
             raise WrongResultError("wrote outside its output")
         if result.sum().isnan() and result.isnan().any():
             raise WrongResultError("left NaN in its output")
-        expected, allowed = self._reference
+        expected, allowed, for_peers = self._reference
         error = self._sample(result, self.case.operation.output).double().sub(expected).abs_()
-        if not (error <= allowed).all():
+        if not (error <= (allowed + for_peers if is_peer else allowed)).all():
             raise WrongResultError(f"differs from f64 by up to {error.max():.3g}")
 
+    def forget_reference(self) -> None:
+        vars(self).pop("_reference", None)
+
     def _sample(self, tensor: Tensor, operand: Operand) -> Tensor:
-        """All of a tensor, or of a huge case the first, the last and some random rows."""
+        """All of a tensor, or of a case that is huge for the CPU the first, the last and some random rows."""
         dimension = operand.dimension_of("m")
-        if dimension is None or self.case.work <= SAMPLED_ABOVE or tensor.shape[dimension] <= SAMPLED_ROWS:
+        is_huge = self.device == "cpu" and self.case.work > SAMPLED_ABOVE
+        if dimension is None or not is_huge or tensor.shape[dimension] <= SAMPLED_ROWS:
             return tensor
         count = tensor.shape[dimension]
         rows = torch.randperm(count, generator=torch.Generator().manual_seed(0))[:SAMPLED_ROWS]
         rows[0], rows[-1] = 0, count - 1
-        return tensor.index_select(dimension, rows.to(self.device))
+        return tensor.index_select(dimension, rows)
 
     @cached_property
-    def _reference(self) -> tuple[Tensor, Tensor]:
-        """The f64 result, and the error allowed in each element."""
+    def _reference(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The f64 result, the error allowed in each element, and what a peer is allowed on top."""
         operation = self.case.operation
         sampled = [self._sample(self.inputs[name], operand) for name, operand in operation.inputs.items()]
         wide = [tensor.double() if tensor.is_floating_point() else tensor for tensor in sampled]
-        expected = operation.definition(*wide, *self.case.scalars.values()).double()
+        reference = operation.reference or operation.definition
+        expected = reference(*wide, *self.case.scalars.values()).double()
+        nothing = expected.new_zeros(())
         if operation.exact:
-            return expected, expected.new_zeros(())
+            return expected, nothing, nothing
         terms = math.prod(self.case.extents[axis] for axis in operation.summed.split())
         arithmetic = torch.finfo(torch.float32).eps * (16 + 2 * math.sqrt(terms))
         rounding = torch.finfo(self.out.dtype).eps
         # A sum's error follows the size of typical results, even where its own terms cancel.
         typical = expected.norm() / math.sqrt(expected.numel())
-        return expected, expected.abs().mul_(arithmetic + rounding).add_(arithmetic * typical)
+        allowed = expected.abs().mul_(arithmetic + rounding).add_(arithmetic * typical)
+        if self.device == "cpu" or self.case.dtype == "f32":
+            return expected, allowed, nothing
+
+        if operation.rounds_midway:
+            allowed += 2 * rounding * expected.square().mean(-1, keepdim=True).sqrt_()
+        elif not self.case.is_streaming:
+            # Tensor cores truncate their sums, so the errors add up and do not cancel.
+            allowed += torch.finfo(torch.float32).eps * terms / 4 * typical
+        # PyTorch rounds after each of its kernels. To disqualify it for that would flatter Tegula.
+        return expected, allowed, expected.abs().add_(typical).mul_(PEER_ROUNDINGS * rounding)

@@ -38,6 +38,12 @@ class Shapes:
     narrow_products: Sequence[Shape]
     attention: Sequence[Shape]
 
+    dtype: str = "f32"
+    """Of the matrices and of attention."""
+
+    others: Sequence[Case] = ()
+    """Warm launches and first calls."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -82,6 +88,11 @@ class Case:
     def is_streaming(self) -> bool:
         """Whether moving the data, and not multiplying it, is the work."""
         return len(self.shape) == 2
+
+    @property
+    def is_host_cost(self) -> bool:
+        """Whether the time is that of launching or compiling, and not of computing."""
+        return self.group in ("launch", "first-call")
 
     @property
     def flops(self) -> int:
@@ -129,16 +140,19 @@ class Case:
 
 def kernel_cases(shapes: Shapes) -> Iterator[Case]:
     for group, kernels in (("pointwise", POINTWISE), ("rows", ROWS)):
-        yield from (Case(group, kernel, shape) for kernel in kernels for shape in shapes.matrices)
+        for kernel in kernels:
+            dtype = "f32" if kernel == "cast" else shapes.dtype  # it writes bf16
+            yield from (Case(group, kernel, shape, dtype) for shape in shapes.matrices)
     layouts = ("", "transposed")
     for kernel in PRODUCTS:
         for shape in shapes.products:
             yield from (Case("products", kernel, shape, variant=layout) for layout in layouts)
-    for dtype in ("f16", "bf16"):
+    fused = [("linear_gelu", shapes.dtype)] if shapes.dtype != "f32" else []
+    for kernel, dtype in [("matmul", "f16"), ("matmul", "bf16"), *fused]:
         for shape in shapes.narrow_products:
-            yield from (Case("narrow", "matmul", shape, dtype, layout) for layout in layouts)
+            yield from (Case("narrow", kernel, shape, dtype, layout) for layout in layouts)
     for shape in shapes.attention:
-        case = Case("prefill", "attention", shape)
+        case = Case("prefill", "attention", shape, shapes.dtype)
         if case.extents["queries"] == 1:
             yield replace(case, group="decode")
         else:
@@ -146,16 +160,7 @@ def kernel_cases(shapes: Shapes) -> Iterator[Case]:
 
 
 def all_cases(shapes: Shapes) -> list[Case]:
-    return [
-        *kernel_cases(shapes),
-        Case("launch", "add", (17, 65), variant="tensors"),
-        Case("launch", "add", (17, 65), variant="arrays"),
-        Case("first-call", "add", (128, 1024)),
-        Case("first-call", "softmax", (128, 1024)),
-        Case("first-call", "softmax", (128, 1024), variant="second"),
-        Case("first-call", "matmul", (512, 512, 512)),
-        Case("first-call", "attention", (1, 8, 8, 256, 256, 64), variant="causal"),
-    ]
+    return [*kernel_cases(shapes), *shapes.others]
 
 
 def cases_at(wanted: Sequence[Shape], shapes: Shapes) -> list[Case]:
@@ -165,4 +170,4 @@ def cases_at(wanted: Sequence[Shape], shapes: Shapes) -> list[Case]:
     matrices, products, attention = (
         [shape for shape in unlisted if len(shape) == rank] for rank in AXES_BY_RANK
     )
-    return [*listed, *kernel_cases(Shapes(matrices, products, products, attention))]
+    return [*listed, *kernel_cases(Shapes(matrices, products, products, attention, shapes.dtype))]

@@ -8,10 +8,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from .results import OURS, Result
+from .results import OURS, Machine, Result
 
 # Mid-tones on a clear background can be read on a light page and on a dark one.
 INK, AHEAD, BEHIND = "#7a828e", "#2f81f7", "#e5690f"
+PEERS = {"cpu": "PyTorch, torch.compile and NumPy", "cuda": "PyTorch, cuBLAS, cuDNN and torch.compile"}
 STYLE = {
     "font.size": 10,
     "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
@@ -29,10 +30,10 @@ def row_label(result: Result) -> str | None:
     qualifiers = {"narrow": case.dtype, "prefill": "prefill", "decode": "decoding"}
     if case.group in qualifiers:
         return f"{case.kernel}, {qualifiers[case.group]}"
-    return None if case.group in ("launch", "first-call") else case.kernel
+    return None if case.is_host_cost else case.kernel
 
 
-def draw_chart(results: Sequence[Result], hardware: str, path: Path) -> None:
+def draw_chart(results: Sequence[Result], machine: Machine, path: Path) -> None:
     rows: dict[str, list[Result]] = {}
     for result in results:
         if label := row_label(result):
@@ -64,6 +65,8 @@ def draw_chart(results: Sequence[Result], hardware: str, path: Path) -> None:
         axes.tick_params(length=0)
         axes.grid(color=INK, alpha=0.2, linewidth=0.6)
         axes.set_frame_on(False)
-        axes.set_title(f"Tegula against the best of PyTorch, torch.compile and NumPy\n{hardware}", loc="left")
+        axes.set_title(
+            f"Tegula against the best of {PEERS[machine.device]}\n{machine.description}", loc="left"
+        )
         axes.set_xlabel("Best peer's time ÷ ours. A dot is a case, and a bar is the geometric mean.")
         figure.savefig(path, transparent=True, metadata={"Date": None})

@@ -3,11 +3,11 @@
 import ctypes
 import platform
 import re
-import time
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import repeat
+from importlib.metadata import version
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -16,8 +16,13 @@ import torch
 
 import tegula.kernels
 
-from .cases import Shapes
-from .timing import sample
+from .buffers import Buffers
+from .cases import Case, Shapes
+from .contenders import PEERS, peers_of, tegula_calls
+from .first_call import measure_first_call
+from .measure import Contest
+from .results import COPY, OURS, TWIN, Machine, Result
+from .timing import cpu_sample
 
 SHAPES = Shapes(
     matrices=[(17, 65), (128, 1024), (512, 4096), (1024, 4097), (8192, 4096), (1, 2**24)],
@@ -33,17 +38,21 @@ SHAPES = Shapes(
     ],
     narrow_products=[(512, 512, 512), (1024, 1024, 1024), (1, 4096, 4096)],
     attention=[(1, 8, 8, 2048, 2048, 64), (1, 16, 4, 1, 4096, 128), (1, 8, 2, 1, 2053, 80)],
+    others=[
+        Case("launch", "add", (17, 65), variant="tensors"),
+        Case("launch", "add", (17, 65), variant="arrays"),
+        Case("first-call", "add", (128, 1024)),
+        Case("first-call", "softmax", (128, 1024)),
+        Case("first-call", "softmax", (128, 1024), variant="second"),
+        Case("first-call", "matmul", (512, 512, 512)),
+        Case("first-call", "attention", (1, 8, 8, 256, 256, 64), variant="causal"),
+    ],
 )
 
 USUAL_CACHE_BYTES = 32 << 20
+CACHES_IN_MEMORY_COPY = 8
+SLOW_ROUND_SECONDS = 1.0
 TRIES = 3  # a limit is the best of these
-
-
-def wall_time(call: Callable[[], object], count: int) -> float:
-    start = time.perf_counter()
-    for _ in repeat(None, count):
-        call()
-    return time.perf_counter() - start
 
 
 @cache
@@ -53,6 +62,7 @@ def copying_threads() -> ThreadPoolExecutor:
 
 @cache
 def fastest_copy(footprint: int) -> Callable[[], object]:
+    """The fastest call, of any library, that reads and writes `footprint` bytes in all."""
     source, destination = torch.ones(1, footprint // 8), torch.zeros(1, footprint // 8)
     whole = destination.numpy(), source.numpy()
     parts = [np.array_split(array, torch.get_num_threads(), axis=1) for array in whole]
@@ -62,7 +72,7 @@ def fastest_copy(footprint: int) -> Callable[[], object]:
         lambda: list(copying_threads().map(np.copyto, *parts)),
         lambda: tegula.kernels.copy(whole[1], whole[0]),
     ]
-    return min(copies * TRIES, key=lambda copy: sample(wall_time, copy).seconds)
+    return min(copies * TRIES, key=lambda copy: cpu_sample(copy).seconds)
 
 
 def multiply_add_loop(lanes: int, chains: int, trips: int) -> str:
@@ -97,24 +107,74 @@ def peak_flops() -> float:
         engine.finalize_object()
         spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("spin"))
         zeros = [(ctypes.c_float * lanes)() for _ in range(threads)]
-        seconds = min(sample(wall_time, lambda: list(pool.map(spin, zeros))).seconds for _ in range(TRIES))
+        seconds = min(cpu_sample(lambda: list(pool.map(spin, zeros))).seconds for _ in range(TRIES))
     return 2 * lanes * chains * trips * threads / seconds
+
+
+def describe() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
+    name = model[1] if model else platform.machine()
+    return f"{torch.get_num_threads()} cores of {name} ({llvm.get_host_cpu_name()})"
+
+
+def cache_bytes() -> int:
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    kibibytes = [int(size.read_text().strip().removesuffix("K")) for size in sizes]
+    return 1024 * max(kibibytes) if kibibytes else USUAL_CACHE_BYTES
+
+
+def copied_bytes(case: Case) -> int:
+    """About the case's own footprint. Two leading bits are enough, and let cases share a copy."""
+    unit = 1 << max(case.footprint.bit_length() - 2, 3)
+    return max(round(case.footprint / unit), 1) * unit
+
+
+def floor_seconds(result: Result, machine: Machine) -> float | None:
+    """A shared machine's bandwidth changes by the second, so the copy counts as it ran in the same rounds."""
+    case, ours = result.case, result.median(OURS)
+    if ours is None:
+        return None
+    copy_seconds = ours * statistics.median(result.ratios(COPY))
+    moving = copy_seconds * case.traffic(machine.cache_bytes) / copied_bytes(case)
+    return max(moving, case.flops / machine.peak_flops)
+
+
+def measure_case(case: Case, peers: Sequence[str], rounds: int, machine: Machine) -> Result:
+    contest, buffers = Contest(case, "cpu", cpu_sample), Buffers(case, "cpu")
+    contest.enter(OURS, tegula_calls, buffers)
+    for peer in peers:
+        contest.enter(peer, PEERS[peer], buffers)
+    if twin := case.twin():
+        contest.enter(TWIN, tegula_calls, Buffers(twin, "cpu"))
+    if OURS in contest.entries:
+        contest.entries[COPY] = [fastest_copy(copied_bytes(case))]
+    result = contest.run(rounds, SLOW_ROUND_SECONDS)
+    result.floor = floor_seconds(result, machine)
+    return result
 
 
 class Cpu:
     name = "cpu"
     shapes = SHAPES
-    time = staticmethod(wall_time)
-    fastest_copy = staticmethod(fastest_copy)
-    peak_flops = staticmethod(peak_flops)
 
-    def describe(self) -> str:
-        info = Path("/proc/cpuinfo")
-        model = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
-        name = model[1] if model else platform.machine()
-        return f"{torch.get_num_threads()} cores of {name} ({llvm.get_host_cpu_name()})"
+    def measure_machine(self) -> Machine:
+        large = CACHES_IN_MEMORY_COPY * cache_bytes()
+        packages = ("tegula", "llvmlite", "torch", "numpy")
+        return Machine(
+            description=describe(),
+            versions=", ".join(f"{name} {version(name)}" for name in packages),
+            cache_bytes=cache_bytes(),
+            memory_bandwidth=large / cpu_sample(fastest_copy(large)).seconds,
+            peak_flops=peak_flops(),
+        )
 
-    def cache_bytes(self) -> int:
-        sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        kibibytes = [int(size.read_text().strip().removesuffix("K")) for size in sizes]
-        return 1024 * max(kibibytes) if kibibytes else USUAL_CACHE_BYTES
+    def measure(
+        self, cases: Sequence[Case], peers: Sequence[str], rounds: int, machine: Machine
+    ) -> Iterator[Result]:
+        for case in cases:
+            its_peers = peers_of(case.group, self.name, peers)
+            if case.group == "first-call":
+                yield measure_first_call(case, its_peers, self.name)
+            else:
+                yield measure_case(case, its_peers, rounds, machine)

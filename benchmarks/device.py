@@ -1,9 +1,10 @@
-"""What the benchmark needs to know of a device."""
+"""What the benchmark needs of a device."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from .cases import Shapes
+from .cases import Case, Shapes
+from .results import Machine, Result
 
 
 class Device(Protocol):
@@ -12,17 +13,9 @@ class Device(Protocol):
 
     shapes: Shapes
 
-    def describe(self) -> str:
-        """The hardware, in a phrase."""
+    def measure_machine(self) -> Machine: ...
 
-    def time(self, call: Callable[[], object], count: int) -> float:
-        """The seconds that `count` calls take, by this device's own clock."""
-
-    def cache_bytes(self) -> int:
-        """The size of the last level of cache."""
-
-    def fastest_copy(self, footprint: int) -> Callable[[], object]:
-        """The fastest call, of any library, that reads and writes `footprint` bytes in all."""
-
-    def peak_flops(self) -> float:
-        """f32 operations in a second."""
+    def measure(
+        self, cases: Sequence[Case], peers: Sequence[str], rounds: int, machine: Machine
+    ) -> Iterator[Result]:
+        """Each case's result as soon as it is known, in any order."""

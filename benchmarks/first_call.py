@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 
-from .buffers import Buffers
+from .buffers import Buffers, finish
 from .cases import Case
 from .contenders import PEERS, tegula_calls
 from .measure import describe_failure
@@ -27,7 +27,7 @@ LAZY_IMPORTS = {
 
 def time_first_call(case: Case, contender: str, device: str, cache: str) -> float:
     os.environ["TEGULA_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-    for module in LAZY_IMPORTS[contender]:
+    for module in LAZY_IMPORTS[contender] if device == "cpu" else []:
         importlib.import_module(module)
     if case.variant == "second":
         time_call(Case(case.group, "exp", (17, 65)), contender, device)
@@ -38,9 +38,11 @@ def time_call(case: Case, contender: str, device: str) -> float:
     buffers = Buffers(case, device)
     buffers.poison()
     [call] = tegula_calls(buffers) if contender == OURS else PEERS[contender](buffers)
+    finish(device)
     let_threads_sleep()
     start = time.perf_counter()
     result = call()
+    finish(device)
     seconds = time.perf_counter() - start
     buffers.check(buffers.out if result is None else result)
     return seconds
@@ -48,11 +50,12 @@ def time_call(case: Case, contender: str, device: str) -> float:
 
 def measure_first_call(case: Case, peers: Sequence[str], device: str) -> Result:
     result = Result(case)
-    spawn = multiprocessing.get_context("spawn")
+    # The parent of a GPU's benchmark launches nothing, so its forks are fresh too, and start sooner.
+    context = multiprocessing.get_context("spawn" if device == "cpu" else "fork")
     deadline = time.monotonic() + SECONDS_PER_CASE
     for _ in range(ROUNDS):
         for contender in (OURS, *peers):
-            with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, spawn) as process:
+            with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, context) as process:
                 try:
                     timing = process.submit(time_first_call, case, contender, device, cache)
                     result.seconds.setdefault(contender, []).append(timing.result())

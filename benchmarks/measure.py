@@ -1,112 +1,83 @@
 """Checks and times one case."""
 
-import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
-from .buffers import Buffers
+from .buffers import Buffers, DeviceHungError, finish
 from .cases import Case
-from .contenders import PEERS, Call, tegula_calls
-from .device import Device
-from .results import COPY, OURS, TWIN, Machine, Result
-from .timing import sample, time_round
+from .contenders import PEERS, Call
+from .results import Result
+from .timing import Sampler, time_round
 
 HOPELESS = 3.0  # a peer this many times slower than another is not timed again
-SLOW_ROUND_SECONDS = 1.0
 SLOW_ROUNDS = 3
-CACHES_IN_MEMORY_COPY = 8
-
-
-def measure_machine(device: Device) -> Machine:
-    cache_bytes = device.cache_bytes()
-    large = CACHES_IN_MEMORY_COPY * cache_bytes
-    return Machine(
-        description=device.describe(),
-        versions=", ".join(f"{name} {version(name)}" for name in ("tegula", "llvmlite", "torch", "numpy")),
-        cache_bytes=cache_bytes,
-        memory_bandwidth=large / sample(device.time, device.fastest_copy(large)).seconds,
-        peak_flops=device.peak_flops(),
-    )
-
-
-def is_beyond_caches(case: Case, machine: Machine) -> bool:
-    return case.footprint >= 2 * machine.cache_bytes
-
-
-def copied_bytes(case: Case) -> int:
-    """About the case's own footprint. Two leading bits are enough, and let cases share a copy."""
-    unit = 1 << max(case.footprint.bit_length() - 2, 3)
-    return max(round(case.footprint / unit), 1) * unit
-
-
-def floor_seconds(result: Result, machine: Machine) -> float | None:
-    """A shared machine's bandwidth changes by the second, so the copy counts as it ran in the same rounds."""
-    case, ours = result.case, result.median(OURS)
-    if ours is None:
-        return None
-    copy_seconds = ours * statistics.median(result.ratios(COPY))
-    moving = copy_seconds * case.traffic(machine.cache_bytes) / copied_bytes(case)
-    return max(moving, case.flops / machine.peak_flops)
 
 
 def describe_failure(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def fastest_right_call(calls: Sequence[Call], buffers: Buffers, device: Device) -> Call | None:
-    """Checks a library's ways to compute a case, and picks one. Raises if all of them fail."""
-    right, failures = [], []
-    for call in calls:
+class Contest:
+    """Libraries enter with their ways to compute a case. Those that are right are timed."""
+
+    def __init__(self, case: Case, device: str, sample: Sampler) -> None:
+        self.result = Result(case)
+        self.device = device
+        self.sample = sample
+        self.entries: dict[str, list[Call]] = {}
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Records an error as this contender's failure. Raises if the device did not survive it."""
         try:
-            buffers.poison()
-            result = call()
-            buffers.check(buffers.out if result is None else torch.as_tensor(result))
-            right.append(call)
+            yield
+        except DeviceHungError:
+            raise
         except Exception as error:
-            failures.append(error)
-    if failures and not right:
-        raise failures[0]
-    if len(right) > 1:
-        return min(right, key=lambda call: sample(device.time, call).seconds)
-    return right[0] if right else None
+            self.result.failures[name] = describe_failure(error)
+            finish(self.device)
 
+    def enter(self, name: str, make_calls: Callable[[Buffers], list[Call]], buffers: Buffers) -> None:
+        """A library fails only if all of its ways do."""
+        with self.blaming(name):
+            right, failures = [], []
+            for call in make_calls(buffers):
+                try:
+                    buffers.poison()
+                    result = call()
+                    buffers.check(buffers.out if result is None else torch.as_tensor(result), name in PEERS)
+                    right.append(call)
+                except DeviceHungError:
+                    raise
+                except Exception as error:
+                    failures.append(error)
+            if right:
+                self.entries[name] = right
+            elif failures:
+                raise failures[0]
 
-def measure(case: Case, peers: Sequence[str], rounds: int, device: Device, machine: Machine) -> Result:
-    result = Result(case)
-    calls: dict[str, Call] = {}
+    def fastest(self, calls: list[Call]) -> Call:
+        return min(calls, key=lambda call: self.sample(call).seconds) if len(calls) > 1 else calls[0]
 
-    def enter(name: str, make_calls: Callable[[Buffers], list[Call]], buffers: Buffers) -> None:
-        try:
-            if call := fastest_right_call(make_calls(buffers), buffers, device):
-                calls[name] = call
-        except Exception as error:
-            result.failures[name] = describe_failure(error)
-
-    buffers = Buffers(case, device.name)
-    enter(OURS, tegula_calls, buffers)
-    for peer in peers:
-        enter(peer, PEERS[peer], buffers)
-    if twin := case.twin():
-        enter(TWIN, tegula_calls, Buffers(twin, device.name))
-    if OURS in calls:
-        calls[COPY] = device.fastest_copy(copied_bytes(case))
-
-    crowded_samples: Counter[str] = Counter()
-    for number in range(rounds if calls else 0):
-        samples = time_round(device.time, calls, number)
-        for name, (seconds, crowded) in samples.items():
-            result.seconds.setdefault(name, []).append(seconds)
-            crowded_samples[name] += crowded
-        if number + 1 >= SLOW_ROUNDS and sum(seconds for seconds, _ in samples.values()) > SLOW_ROUND_SECONDS:
-            break
-        # One round may have been disturbed, so a peer is dropped only on the best of two or more.
-        best = {peer: min(result.seconds[peer]) for peer in peers if peer in calls}
-        for peer, seconds in best.items():
-            if number > 0 and seconds > HOPELESS * min(best.values()):
-                del calls[peer]
-    result.crowded = any(2 * count >= len(result.seconds[name]) for name, count in crowded_samples.items())
-    result.floor = floor_seconds(result, machine)
-    return result
+    def run(self, rounds: int, slow_round_seconds: float) -> Result:
+        result = self.result
+        calls = {name: self.fastest(ways) for name, ways in self.entries.items()}
+        crowded: Counter[str] = Counter()
+        for number in range(rounds if calls else 0):
+            samples = time_round(self.sample, calls, number)
+            for name, sample in samples.items():
+                result.seconds.setdefault(name, []).append(sample.seconds)
+                crowded[name] += sample.crowded
+            is_slow = sum(sample.seconds for sample in samples.values()) > slow_round_seconds
+            if is_slow and number + 1 >= SLOW_ROUNDS:
+                break
+            # One round may have been disturbed, so a peer is dropped only on the best of two or more.
+            best = {peer: min(result.seconds[peer]) for peer in PEERS if peer in calls}
+            for peer, seconds in best.items():
+                if number > 0 and seconds > HOPELESS * min(best.values()):
+                    del calls[peer]
+        result.crowded = any(2 * count >= len(result.seconds[name]) for name, count in crowded.items())
+        return result

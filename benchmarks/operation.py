@@ -51,5 +51,11 @@ class Operation:
 
     exact: bool = False
 
+    reference: Callable[..., torch.Tensor] | None = None
+    """Stands in for the definition in f64, where that would need too much memory."""
+
+    rounds_midway: bool = False
+    """Whether the kernel itself rounds a value to the inputs' type on the way to its result."""
+
     two_passes: bool = False
     """Whether a row must be read to its end before any of its results can be written."""

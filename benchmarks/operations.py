@@ -14,6 +14,7 @@ MATRIX = Operand("m n")
 PER_ROW = Operand("m")
 PER_COLUMN = Operand("n")
 UNARY = {"x": MATRIX}
+SCORES_AT_ONCE = 2**26
 
 
 def gelu(x: Tensor, **destination: Tensor) -> Tensor:
@@ -55,16 +56,37 @@ def rms_norm_into(args: Any) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
-    batch, heads, queries, width = q.shape
+    batch, _, queries, width = q.shape
     if queries == 1:
         # A lone query sees every key, and a group's heads go faster as the queries of one head.
         grouped = q.view(batch, k.shape[1], -1, width)
         return functional.scaled_dot_product_attention(grouped, k, v, scale=scale).reshape(q.shape)
-    if causal and queries != k.shape[2]:
+    return plain_attention(q, k, v, scale, causal)
+
+
+def plain_attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
+    if causal and q.shape[2] != k.shape[2]:
         raise ValueError("PyTorch aligns this mask at the top left, and Tegula at the bottom right")
     return functional.scaled_dot_product_attention(
-        q, k, v, scale=scale, is_causal=causal, enable_gqa=heads != k.shape[1]
+        q, k, v, scale=scale, is_causal=causal, enable_gqa=q.shape[1] != k.shape[1]
     )
+
+
+def attention_in_pieces(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool) -> Tensor:
+    batch, heads, queries, _ = q.shape
+    kv_heads, keys = k.shape[1:3]
+    grouped, out = torch.unflatten(q, 1, (kv_heads, -1)), torch.empty_like(q)
+    step = max(SCORES_AT_ONCE // (batch * heads * keys), 1)
+    positions = torch.arange(keys, device=q.device)
+    for start in range(0, queries, step):
+        piece = grouped[:, :, :, start : start + step]
+        scores = (scale * piece.flatten(2, 3) @ k.mT).unflatten(2, piece.shape[2:4])
+        if causal:
+            last_seen = positions[keys - queries :][start : start + step]
+            scores.masked_fill_(positions > last_seen[:, None], -torch.inf)
+        mixed = scores.softmax(-1).flatten(2, 3) @ v
+        out[:, :, start : start + step] = mixed.reshape(batch, heads, piece.shape[3], -1)
+    return out
 
 
 POINTWISE = {
@@ -259,7 +281,14 @@ PRODUCTS = {
 QUERIES = Operand("batch heads queries d")
 KEYS = Operand("batch kv_heads keys d")
 ATTENTION = {
-    "attention": Operation({"q": QUERIES, "k": KEYS, "v": KEYS}, QUERIES, attention, summed="keys d"),
+    "attention": Operation(
+        {"q": QUERIES, "k": KEYS, "v": KEYS},
+        QUERIES,
+        attention,
+        summed="keys d",
+        reference=attention_in_pieces,
+        rounds_midway=True,
+    ),
 }
 
 OPERATIONS = POINTWISE | ROWS | PRODUCTS | ATTENTION

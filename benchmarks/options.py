@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from .cases import AXES_BY_RANK, GROUPS, Case, Shape, all_cases, cases_at
-from .contenders import PEERS
 from .cpu import Cpu
+from .cuda import Cuda
 from .device import Device
 from .operations import OPERATIONS
 
 ROOT = Path(__file__).resolve().parent.parent
-DEVICES: dict[str, Callable[[], Device]] = {"cpu": Cpu}
+DEVICES: dict[str, Callable[[], Device]] = {"cpu": Cpu, "cuda": Cuda}
+PEERS = ["eager", "compile", "numpy"]
 ROUNDS = 5
 QUICK_ROUNDS = 3
 QUICK_FOOTPRINT = 32 << 20
@@ -67,9 +68,11 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--report", action="store_true", help="measure nothing, and show the file's results")
-    add("--compile-only", action="store_true", help="only fill torch.compile's cache on disk")
+    add("--compile-only", action="store_true", help="only fill torch.compile's cache for the CPU")
 
     options = parser.parse_args(arguments)
+    if options.compile_only and options.device != "cpu":
+        parser.error("--compile-only is for the CPU: on a GPU, compiling overlaps the measuring")
     if options.results is None and not (options.quick or options.peers or options.rounds):
         options.results = ROOT / "target" / "benchmarks" / f"{options.device}.json"
     options.peers = options.peers or [peer for peer in PEERS if not (options.quick and peer == "compile")]

@@ -14,6 +14,7 @@ from .contenders import PEERS
 OURS = "tegula"
 TWIN = "twin"
 COPY = "copy"
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,15 @@ class Machine:
     """Of a copy far larger than the caches, in bytes a second."""
 
     peak_flops: float
+    """In f32."""
+
+    narrow_peak_flops: float = 0
+    """In bf16, on a GPU."""
+
+    memory_bytes: int = 0
+    """Of a GPU."""
+
+    device: str = "cpu"
 
 
 @dataclass
@@ -41,7 +51,7 @@ class Result:
     """The seconds that the machine's bandwidth or peak allows."""
 
     crowded: bool = False
-    """Whether half of some contender's samples were short of cores, so that its median is in doubt."""
+    """Whether half of some contender's samples were disturbed, so that its median is in doubt."""
 
     def median(self, contender: str) -> float | None:
         return statistics.median(self.seconds[contender]) if contender in self.seconds else None
@@ -84,7 +94,8 @@ class Record:
         return [self.results[case.key] for case in cases if case.key in self.results]
 
     def save(self, path: Path) -> None:
-        content = {"machine": asdict(self.machine), "results": list(map(asdict, self.results.values()))}
+        results = list(map(asdict, self.results.values()))
+        content = {"format": FORMAT, "machine": asdict(self.machine), "results": results}
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f"{path.name}.partial")
         draft.write_text(json.dumps(content), encoding="utf-8")
@@ -93,6 +104,8 @@ class Record:
     @staticmethod
     def load(path: Path) -> Record:
         content = json.loads(path.read_text(encoding="utf-8"))
+        if content.get("format", FORMAT) != FORMAT:
+            raise SystemExit(f"{path} was written by another version of the benchmark")
         record = Record(Machine(**content["machine"]))
         for fields in content["results"]:
             case = Case(**fields["case"] | {"shape": tuple(fields["case"]["shape"])})

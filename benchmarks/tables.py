@@ -1,4 +1,4 @@
-"""Results as text: a line for the terminal, and tables in Markdown."""
+"""Results as tables in Markdown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,13 +6,23 @@ from .cases import GROUPS
 from .contenders import PEERS
 from .results import OURS, TWIN, Machine, Result
 
-TITLES = {OURS: "Tegula", "eager": "PyTorch eager", "compile": "`torch.compile`", "numpy": "NumPy"}
+TITLES = {
+    OURS: "Tegula",
+    "eager": "PyTorch eager",
+    "cudnn": "cuDNN",
+    "compile": "`torch.compile`",
+    "numpy": "NumPy",
+}
 
 
 def duration(seconds: float) -> str:
     units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
     unit, size = next(((unit, size) for unit, size in units if seconds >= 0.9995 * size), ("ns", 1e-9))
     return f"{seconds / size:.3g} {unit}"
+
+
+def rate(per_second: float, unit: str) -> str:
+    return f"{per_second / 1e9:.1f} G{unit}" if per_second < 1e12 else f"{per_second / 1e12:.3g} T{unit}"
 
 
 def time_cell(result: Result, contender: str) -> str:
@@ -30,9 +40,8 @@ def rate_cell(result: Result) -> str:
     case, seconds = result.case, result.median(OURS)
     if not seconds or result.floor is None:
         return ""
-    if case.is_streaming:
-        return f"{case.footprint / seconds / 1e9:.1f} GB/s"
-    return f"{case.flops / seconds / 1e9:.1f} GFLOP/s"
+    amount, unit = (case.footprint, "B/s") if case.is_streaming else (case.flops, "FLOP/s")
+    return rate(amount / seconds, unit)
 
 
 def cells(result: Result) -> dict[str, str]:
@@ -53,19 +62,6 @@ def failure_lines(result: Result) -> Iterator[str]:
         yield f"- {result.case.name}, {TITLES.get(contender, 'the twin case')}: {reason}"
 
 
-def terminal_header() -> str:
-    return terminal_columns(["case", OURS, *PEERS, "peer ÷ ours", "rate", "floor", "twin"])
-
-
-def terminal_line(result: Result) -> str:
-    return "\n".join([terminal_columns(list(cells(result).values())), *failure_lines(result)])
-
-
-def terminal_columns(row: Sequence[str]) -> str:
-    widths = (9, 9, 9, 9, 21, 15, 6, 6)
-    return row[0].ljust(40) + "".join(map(str.rjust, row[1:], widths))
-
-
 def markdown_table(rows: Iterable[Sequence[str]], *, padded: bool = False) -> str:
     """The first row is the header. Columns with nothing under it are left out."""
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
@@ -76,16 +72,21 @@ def markdown_table(rows: Iterable[Sequence[str]], *, padded: bool = False) -> st
 
 
 def machine_sentences(machine: Machine) -> str:
+    peaks = f"Its f32 peak is {machine.peak_flops / 1e9:.0f} GFLOP/s."
+    if machine.device == "cuda":
+        narrow, f32 = (rate(peak, "FLOP/s") for peak in (machine.narrow_peak_flops, machine.peak_flops))
+        peaks = f"cuBLAS reaches {narrow} in bf16, and {f32} in f32."
     return (
         f"Measured on {machine.description}, with {machine.versions}.\n"
         f"Beyond its {machine.cache_bytes >> 20} MiB of cache, the machine copies "
-        f"{machine.memory_bandwidth / 1e9:.1f} GB/s. Its f32 peak is {machine.peak_flops / 1e9:.0f} GFLOP/s."
+        f"{rate(machine.memory_bandwidth, 'B/s')}. {peaks}"
     )
 
 
-def crowding_note(results: Sequence[Result]) -> Iterator[str]:
+def crowding_note(results: Sequence[Result], machine: Machine) -> Iterator[str]:
+    cause = "Threads queued for cores" if machine.device == "cpu" else "The GPU may have waited for the host"
     if crowded := sum(result.crowded for result in results):
-        yield f"† Threads queued for cores in {crowded} of {len(results)} cases, whose times are in doubt."
+        yield f"† {cause} in {crowded} of {len(results)} cases, whose times are in doubt."
 
 
 def group_sections(results: Sequence[Result]) -> Iterator[str]:
@@ -94,7 +95,7 @@ def group_sections(results: Sequence[Result]) -> Iterator[str]:
         if not members:
             continue
         rows = [cells(result) for result in members]
-        yield f"### {title}"
+        yield f"## {title}"
         yield markdown_table([list(rows[0]), *(list(row.values()) for row in rows)])
         if failures := [line for result in members for line in failure_lines(result)]:
             yield "\n".join(failures)

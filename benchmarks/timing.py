@@ -4,11 +4,9 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
-
-Timer = Callable[[Callable[[], object], int], float]
-"""The seconds that a number of calls take together."""
 
 BATCH_SECONDS = 2e-4
 WARM_SECONDS = 5e-3
@@ -24,7 +22,17 @@ class Sample(NamedTuple):
     seconds: float
 
     crowded: bool
-    """Whether threads had to queue for cores at every try."""
+    """Whether at every try threads had to queue for cores, or the GPU may have waited for the host."""
+
+
+Sampler = Callable[[Callable[[], object]], Sample]
+
+
+def wall_time(call: Callable[[], object], count: int) -> float:
+    start = time.perf_counter()
+    for _ in repeat(None, count):
+        call()
+    return time.perf_counter() - start
 
 
 def thread_reports(name: str) -> Iterator[str]:
@@ -50,7 +58,7 @@ def let_threads_sleep() -> None:
         time.sleep(2e-3)
 
 
-def sample(timer: Timer, call: Callable[[], object]) -> Sample:
+def cpu_sample(call: Callable[[], object]) -> Sample:
     """The time of one warm call.
 
     A thread that wakes may share the caller's core for a while, and then an OpenMP barrier takes
@@ -61,30 +69,30 @@ def sample(timer: Timer, call: Callable[[], object]) -> Sample:
     deadline = time.monotonic() + RETRY_SECONDS
     while not samples or time.monotonic() < deadline:
         start, queued = time.monotonic(), seconds_queued()
-        samples.append(median_call(timer, call))
+        samples.append(median_call(call))
         if seconds_queued() - queued < TOLERATED_QUEUEING * (time.monotonic() - start):
             return Sample(min(samples), crowded=False)
     return Sample(min(samples), crowded=True)
 
 
-def median_call(timer: Timer, call: Callable[[], object]) -> float:
-    spent = timer(call, 1)
+def median_call(call: Callable[[], object]) -> float:
+    spent = wall_time(call, 1)
     if spent > LONG_CALL_SECONDS:
         return spent
     batch, latest = 1, spent
     while spent < WARM_SECONDS:
         batch *= 2 if latest < BATCH_SECONDS else 1
-        latest = timer(call, batch)
+        latest = wall_time(call, batch)
         spent += latest
-    batches = [timer(call, batch)]
+    batches = [wall_time(call, batch)]
     while sum(batches) < SAMPLE_SECONDS:
-        batches.append(timer(call, batch))
+        batches.append(wall_time(call, batch))
     return statistics.median(batches) / batch
 
 
-def time_round(timer: Timer, calls: Mapping[str, Callable[[], object]], number: int) -> dict[str, Sample]:
+def time_round(sample: Sampler, calls: Mapping[str, Callable[[], object]], number: int) -> dict[str, Sample]:
     """One sample of each call. Each round starts one call later, and odd rounds run backwards."""
     names = list(calls)
     first = number // 2 % len(names)
     order = names[first:] + names[:first]
-    return {name: sample(timer, calls[name]) for name in (order[::-1] if number % 2 else order)}
+    return {name: sample(calls[name]) for name in (order[::-1] if number % 2 else order)}
