@@ -1,7 +1,10 @@
 //! Arguments whose types are checked at run time.
 
+use std::sync::Arc;
+
 use tegula_ir::{Argument, TensorArgument};
 
+use crate::memory::Allocation;
 use crate::view::Parts;
 use crate::{AsView, AsViewMut, DType, Device, Element};
 
@@ -11,6 +14,8 @@ pub struct Arg<'a> {
     pub(crate) argument: Argument<'a>,
     /// Scalars and host slices have none.
     pub(crate) device: Option<&'a Device>,
+    /// Only a tensor's memory has one.
+    pub(crate) owner: Option<&'a Arc<Allocation>>,
     pub(crate) writable: bool,
 }
 
@@ -35,7 +40,7 @@ impl<'a> Arg<'a> {
     /// A scalar, which must have exactly its parameter's type.
     #[inline]
     pub fn scalar(value: impl Element) -> Self {
-        Self { argument: Argument::Scalar(value.to_scalar()), device: None, writable: false }
+        Self { argument: Argument::Scalar(value.to_scalar()), device: None, owner: None, writable: false }
     }
 
     /// Foreign memory whose element type is known only at run time.
@@ -48,6 +53,9 @@ impl<'a> Arg<'a> {
     /// Every element must be in one allocation that `device` can read, and write if `writable`. It must be
     /// initialised, unless the kernel writes it before any read. For `'a`, the memory must stay allocated, and
     /// while a launch runs nothing else may write it, or read it if it is an output. A `bool` may be any byte.
+    ///
+    /// On a GPU a launch runs after it returns, so these promises hold in the order of the stream that it is given
+    /// to: the memory may be freed, written or read only by work that is ordered after it.
     #[inline]
     pub unsafe fn from_raw_parts(
         device: &'a Device,
@@ -58,12 +66,16 @@ impl<'a> Arg<'a> {
         writable: bool,
     ) -> Self {
         let argument = Argument::Tensor(TensorArgument { address, dtype, shape, strides });
-        Self { argument, device: Some(device), writable }
+        Self { argument, device: Some(device), owner: None, writable }
+    }
+
+    pub(crate) fn is_host_slice(&self) -> bool {
+        self.device.is_none() && matches!(self.argument, Argument::Tensor(_))
     }
 
     #[inline]
-    fn tensor(Parts { device, address, layout }: Parts<'a>, dtype: DType, writable: bool) -> Self {
+    fn tensor(Parts { device, owner, address, layout }: Parts<'a>, dtype: DType, writable: bool) -> Self {
         let tensor = TensorArgument { address, dtype, shape: layout.shape(), strides: layout.strides() };
-        Self { argument: Argument::Tensor(tensor), device, writable }
+        Self { argument: Argument::Tensor(tensor), device, owner, writable }
     }
 }

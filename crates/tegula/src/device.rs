@@ -1,9 +1,14 @@
 //! Where tensors live and kernels run.
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use tegula_runtime::cuda::Driver;
+
+use crate::backend::cuda::Gpu;
 use crate::backend::{self, Backend};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, graph};
 
 /// Somewhere to keep tensors and run kernels. A launch runs on the device of its arguments.
 ///
@@ -16,10 +21,32 @@ pub struct Device {
 /// Runs the launches that have only host slices and scalars for arguments.
 pub(crate) static HOST: Device = Device { backend: Backend::Cpu };
 
+/// A device called `cuda:0` that reaches its card, such as a simulator, through `driver`. It equals only its
+/// clones. With a seed, its plans are random legal ones.
+pub fn device_from_driver(driver: Arc<dyn Driver>, seed: Option<u64>) -> Result<Device> {
+    Ok(Device { backend: Backend::Cuda(Gpu::with_driver(driver, seed)?) })
+}
+
 impl Device {
-    /// The fastest device of this machine.
+    /// The fastest device of this machine: its first usable NVIDIA card, or else its processor.
     pub fn best() -> Result<Self> {
+        for index in 0..Gpu::count() {
+            match Gpu::open(index) {
+                Ok(gpu) => return Ok(Self { backend: Backend::Cuda(gpu) }),
+                // Falling back would hide the mistake.
+                Err(error @ tegula_runtime::Error::Setting { .. }) => return Err(error.into()),
+                Err(_) => {}
+            }
+        }
         Self::cpu()
+    }
+
+    /// The NVIDIA card with this number, counted from 0 as the driver and PyTorch count them.
+    ///
+    /// It needs sm_80 (Ampere) or later and a driver for CUDA 12, but no toolkit. Without them this fails, and
+    /// says what is missing.
+    pub fn cuda(index: usize) -> Result<Self> {
+        Ok(Self { backend: Backend::Cuda(Gpu::open(index)?) })
     }
 
     /// This machine's processor, with all its cores.
@@ -35,14 +62,20 @@ impl Device {
 
     /// Every device that can be used here, the fastest first.
     pub fn all() -> Vec<Self> {
-        [Self::cpu(), Self::reference()].into_iter().flatten().collect()
+        (0..Gpu::count()).map(Self::cuda).chain([Self::cpu(), Self::reference()]).flatten().collect()
     }
 
-    /// The device with this [name](Self::name), or the [best](Self::best) one for `"best"`.
+    /// The device with this [name](Self::name), or the [best](Self::best) one for `"best"`. `"cuda"` is
+    /// `"cuda:0"`.
     pub fn from_name(name: &str) -> Result<Self> {
+        let digits = name.strip_prefix("cuda:").filter(|digits| !digits.starts_with('+'));
+        if let Some(index) = digits.and_then(|digits| digits.parse().ok()) {
+            return Self::cuda(index);
+        }
         match name {
             "best" => Self::best(),
             "cpu" => Self::cpu(),
+            "cuda" => Self::cuda(0),
             "reference" => Self::reference(),
             _ => {
                 let names: Vec<String> = Self::all().iter().map(|device| format!("`{device}`")).collect();
@@ -52,7 +85,7 @@ impl Device {
         }
     }
 
-    /// A short name, such as `"cpu"`.
+    /// A short name, such as `"cpu"` or `"cuda:0"`.
     pub fn name(&self) -> &str {
         self.backend.name()
     }
@@ -62,6 +95,35 @@ impl Device {
         self.backend.description()
     }
 
+    /// The number that [`cuda`](Self::cuda) takes, if this is an NVIDIA card.
+    pub fn cuda_index(&self) -> Option<usize> {
+        self.backend.gpu().map(Gpu::index)
+    }
+
+    /// Waits for all work that was given to the device, and fails if some of it did.
+    ///
+    /// Reading a tensor waits too, so a right result never depends on this.
+    pub fn synchronize(&self) -> Result<()> {
+        graph::refuse_while_recording(self, "waiting for the device")?;
+        self.backend.gpu().map_or(Ok(()), |gpu| Ok(gpu.card().synchronize()?))
+    }
+
+    /// How long the device takes, on its own clock, over what `work` gives it. Waits for that.
+    ///
+    /// On a GPU, the time runs from the end of earlier work. It includes any time that the card spends waiting
+    /// for the host, so time quick launches by replaying a [`Graph`](crate::Graph) of many.
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        graph::refuse_while_recording(self, "timing")?;
+        match self.backend.gpu() {
+            Some(gpu) => gpu.card().time(work),
+            None => {
+                let start = Instant::now();
+                work().map(|()| start.elapsed())
+            }
+        }
+    }
+
+    #[inline]
     pub(crate) fn backend(&self) -> &Backend {
         &self.backend
     }

@@ -8,12 +8,12 @@ use smallvec::SmallVec;
 use tegula_ir::binding::{Binder, Frame};
 use tegula_ir::{Argument, Diagnostic};
 
-use crate::backend::{Backend, Call, Compiled};
+use crate::backend::{Call, Compiled};
 use crate::device::HOST;
-use crate::{Arg, Device, Error, Explanation, Known, Parameter, Result, Role};
+use crate::{Arg, Device, Error, Explanation, Known, Parameter, Result, Role, Stream, graph};
 
 /// Launches with up to this many arguments allocate nothing.
-const INLINE_ARGUMENTS: usize = 64;
+pub(crate) const INLINE_ARGUMENTS: usize = 64;
 
 thread_local! {
     static FRAME: Cell<Frame> = const { Cell::new(Frame::new()) };
@@ -27,11 +27,11 @@ thread_local! {
 #[derive(Clone)]
 pub struct Kernel(Arc<Result<Traced>>);
 
-struct Traced {
-    ir: tegula_ir::Kernel,
-    parameters: Vec<Parameter>,
+pub(crate) struct Traced {
+    pub(crate) ir: tegula_ir::Kernel,
+    pub(crate) parameters: Vec<Parameter>,
     binder: Binder,
-    compiled: Compiled,
+    pub(crate) compiled: Compiled,
 }
 
 /// Wraps the outcome of a trace.
@@ -64,20 +64,46 @@ impl Kernel {
     /// Runs the kernel on the device of its arguments, one for each of the [`parameters`](Self::parameters).
     ///
     /// Arguments that do not suit the kernel are refused before anything is written. On the CPU and the
-    /// reference device the work is done when this returns.
+    /// reference device the work is done when this returns. On a GPU it is queued, behind the device's earlier
+    /// launches, copies and frees.
     pub fn launch(&self, args: &mut [Arg<'_>]) -> Result<()> {
         let traced = self.traced()?;
-        traced.with_call(args, |backend, call| {
+        traced.with_call(args, |device, call| {
+            if graph::is_recording() {
+                return graph::record_launch(self, device, args, call);
+            }
+            let _turn = device.backend().gpu().is_none().then(graph::host_turn);
             // SAFETY: each `Arg` borrows its elements on this device, and `args` is borrowed exclusively.
-            // `with_call` has checked that outputs are writable and overlap nothing.
-            unsafe { traced.compiled.launch(backend, call) }
+            // `with_call` has checked that outputs are writable and overlap nothing. On the host no graph is being
+            // replayed, and on a GPU later uses of the memory, and its freeing, queue behind this.
+            unsafe { traced.compiled.launch(device.backend(), call) }
+        })
+    }
+
+    /// As [`launch`](Self::launch), but queues the work on another library's stream of the arguments' GPU.
+    ///
+    /// The stream may be one that is being captured into that library's graph.
+    ///
+    /// # Safety
+    ///
+    /// The stream must be a live one of the card's primary context. Nothing orders it with the device's
+    /// [own stream](Device::stream), which makes, copies and frees every [`Tensor`](crate::Tensor). So the memory
+    /// of each argument must be ready by this point of `stream`, and stay allocated until the work has run, in
+    /// every replay if it is captured. [`Device::order_streams`] helps with both.
+    pub unsafe fn launch_on(&self, stream: Stream, args: &mut [Arg<'_>]) -> Result<()> {
+        let traced = self.traced()?;
+        traced.with_call(args, |device, call| {
+            graph::refuse_while_recording(device, "a launch on another stream")?;
+            let gpu = device.gpu_for_streams()?;
+            // SAFETY: the caller vouches for the stream and the memory, and `with_call` has checked the rest.
+            unsafe { traced.compiled.cuda.launch(gpu, call, &mut gpu.queue(stream.0)?) }
         })
     }
 
     /// Tells how a [`launch`](Self::launch) with these arguments would run, without touching their elements.
     pub fn explain(&self, args: &[Arg<'_>]) -> Result<Explanation> {
         let traced = self.traced()?;
-        traced.with_call(args, |backend, call| traced.compiled.explain(backend, call))
+        traced.with_call(args, |device, call| traced.compiled.explain(device.backend(), call))
     }
 
     /// Works out the shapes of tensors, usually the outputs, from what is known of each argument.
@@ -90,21 +116,22 @@ impl Kernel {
         Ok(traced.binder.infer_shapes(&traced.ir, &known)?)
     }
 
-    fn traced(&self) -> Result<&Traced> {
+    pub(crate) fn traced(&self) -> Result<&Traced> {
         self.0.as_ref().as_ref().map_err(Error::clone)
     }
 }
 
 impl Traced {
     /// Checks the arguments, and gives them to `run`.
-    fn with_call<R>(&self, args: &[Arg<'_>], run: impl FnOnce(&Backend, Call<'_>) -> Result<R>) -> Result<R> {
+    fn with_call<R>(&self, args: &[Arg<'_>], run: impl FnOnce(&Device, Call<'_>) -> Result<R>) -> Result<R> {
         let device = self.device_of(args)?;
         let mut arguments = SmallVec::<[Argument<'_>; INLINE_ARGUMENTS]>::new();
         arguments.extend(args.iter().map(|arg| arg.argument));
         with_frame(|frame| {
             self.binder.bind(&self.ir, &arguments, frame)?;
             self.check_writable(args)?;
-            run(device.backend(), Call { ir: &self.ir, arguments: &arguments, extents: frame.extents() })
+            self.check_reachable(device, args)?;
+            run(device, Call { ir: &self.ir, arguments: &arguments, extents: frame.extents() })
         })
     }
 
@@ -122,6 +149,22 @@ impl Traced {
                     "`{kernel}`: `{first}` is on the {device} device, but `{second}` is on the {other} device"
                 ))
                 .with_help("put all tensors of a launch on one device"))
+            }
+        }
+    }
+
+    fn check_reachable(&self, device: &Device, args: &[Arg<'_>]) -> Result<()> {
+        if device.backend().gpu().is_none() {
+            return Ok(());
+        }
+        match self.parameters.iter().zip(args).find(|(_, arg)| arg.is_host_slice()) {
+            None => Ok(()),
+            Some((parameter, _)) => {
+                let (kernel, name) = (&self.ir.name, parameter.name());
+                Err(Error::argument(format!(
+                    "`{kernel}`: `{name}` is a host slice, which the {device} device cannot reach"
+                ))
+                .with_help("copy it to the device with `Tensor::from_slice`"))
             }
         }
     }

@@ -6,10 +6,12 @@ mod device;
 mod element;
 mod error;
 mod explanation;
+mod graph;
 mod kernel;
 mod lang;
 mod memory;
 mod parameter;
+mod stream;
 mod tensor;
 mod view;
 
@@ -18,6 +20,7 @@ pub use device::Device;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use explanation::Explanation;
+pub use graph::Graph;
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use lang::{
@@ -26,6 +29,7 @@ pub use lang::{
     require, scratch, serial, when, zeros,
 };
 pub use parameter::{Known, Parameter, Role};
+pub use stream::Stream;
 pub use tegula_ir::DType;
 pub use tensor::Tensor;
 pub use view::{AsView, AsViewMut, View, ViewMut};
@@ -44,6 +48,7 @@ pub mod prelude {
 /// For Tegula's own crates and generated code. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::device::device_from_driver;
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
     pub use crate::lang::generated;
 }

@@ -1,47 +1,71 @@
-//! Host memory for tensors.
+//! Memory for tensors.
 
-use std::alloc;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::{alloc, fmt};
 
 use memmap2::MmapMut;
+use tegula_runtime::cuda::Buffer;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Device, Error, ErrorKind, Result};
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Bytes that start as zeros.
+/// Bytes on a device.
 pub(crate) struct Allocation {
-    start: NonNull<u8>,
+    /// On a card, this means nothing to the host.
+    start: *mut u8,
+    bytes: usize,
     owner: Owner,
 }
 
 enum Owner {
     Heap(alloc::Layout),
     Pages { _unmapped_on_drop: MmapMut },
+    Card(Buffer),
 }
 
 // SAFETY: an allocation owns its bytes, as a `Box<[u8]>` does.
 unsafe impl Send for Allocation {}
-// SAFETY: as above. Its owner writes through `start` only while it is borrowed mutably.
+// SAFETY: as above. A tensor writes through `start` only while it is borrowed mutably, and a graph only in its
+// turn.
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    pub(crate) fn zeroed(bytes: usize) -> Result<Self> {
+    pub(crate) fn zeroed(device: &Device, bytes: usize) -> Result<Self> {
+        let allocation = Self::to_overwrite(device, bytes)?;
+        if let Owner::Card(buffer) = &allocation.owner {
+            buffer.zero()?;
+        }
+        Ok(allocation)
+    }
+
+    /// Host memory starts as zeros all the same.
+    pub(crate) fn to_overwrite(device: &Device, bytes: usize) -> Result<Self> {
+        if let Some(gpu) = device.backend().gpu() {
+            let buffer = Buffer::new(gpu.card(), bytes as u64)?;
+            let start = ptr::with_exposed_provenance_mut(buffer.address() as usize);
+            return Ok(Self { start, bytes, owner: Owner::Card(buffer) });
+        }
         let allocation = if bytes < HUGE_PAGE { Self::on_heap(bytes) } else { Self::on_huge_pages(bytes) };
         allocation.ok_or_else(|| out_of_memory(bytes as u128))
     }
 
+    #[inline]
     pub(crate) fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.start
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     fn on_heap(bytes: usize) -> Option<Self> {
         let layout = alloc::Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        Some(Self { start, owner: Owner::Heap(layout) })
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?.as_ptr();
+        Some(Self { start, bytes, owner: Owner::Heap(layout) })
     }
 
     /// With small pages, a walk down a column misses the TLB at every row.
@@ -52,8 +76,14 @@ impl Allocation {
         // This is only advice, which a system without huge pages refuses.
         #[cfg(target_os = "linux")]
         let _ = pages.advise_range(memmap2::Advice::HugePage, slack, bytes);
-        let start = NonNull::new(pages.as_mut_ptr().wrapping_add(slack))?;
-        Some(Self { start, owner: Owner::Pages { _unmapped_on_drop: pages } })
+        let start = pages.as_mut_ptr().wrapping_add(slack);
+        Some(Self { start, bytes, owner: Owner::Pages { _unmapped_on_drop: pages } })
+    }
+}
+
+impl fmt::Debug for Allocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes at {:p}", self.bytes, self.start)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use crate::memory::{Allocation, out_of_memory};
 use crate::view::{Layout, Parts, Sealed};
-use crate::{AsView, AsViewMut, Device, Element, Result, View, ViewMut};
+use crate::{AsView, AsViewMut, Device, Element, Result, View, ViewMut, graph};
 
 /// An array of up to 8 dimensions that owns its memory on a [`Device`].
 ///
@@ -21,7 +22,8 @@ use crate::{AsView, AsViewMut, Device, Element, Result, View, ViewMut};
 /// ```
 pub struct Tensor<T> {
     device: Device,
-    memory: Allocation,
+    /// Shared only with graphs.
+    memory: Arc<Allocation>,
     layout: Layout,
     element: PhantomData<T>,
 }
@@ -29,26 +31,43 @@ pub struct Tensor<T> {
 impl<T: Element> Tensor<T> {
     /// A tensor of zeros. Fails if there is not enough memory.
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::with_layout(device, Layout::row_major(shape.as_ref())?)
+        let tensor = Self::new(device, Layout::row_major(shape.as_ref())?, Allocation::zeroed)?;
+        graph::note_zeros(device, &tensor.memory);
+        Ok(tensor)
     }
 
     /// A copy of `elements`, which are in row-major order and must fill `shape` exactly.
     pub fn from_slice(device: &Device, elements: &[T], shape: impl AsRef<[usize]>) -> Result<Self> {
-        let mut tensor = Self::with_layout(device, Layout::filled_by(shape.as_ref(), elements.len())?)?;
+        let layout = Layout::filled_by(shape.as_ref(), elements.len())?;
+        let mut tensor = Self::new(device, layout, Allocation::to_overwrite)?;
         tensor.copy_from_slice(elements)?;
         Ok(tensor)
     }
 
-    fn with_layout(device: &Device, layout: Layout) -> Result<Self> {
+    fn new(
+        device: &Device,
+        layout: Layout,
+        allocate: fn(&Device, usize) -> Result<Allocation>,
+    ) -> Result<Self> {
         let bytes = layout.len() as u128 * size_of::<T>() as u128;
-        let memory = Allocation::zeroed(usize::try_from(bytes).map_err(|_| out_of_memory(bytes))?)?;
+        let memory = Arc::new(allocate(device, usize::try_from(bytes).map_err(|_| out_of_memory(bytes))?)?);
         Ok(Self { device: device.clone(), memory, layout, element: PhantomData })
     }
 
     /// Replaces every element with those of a slice of the same length, in row-major order.
     pub fn copy_from_slice(&mut self, elements: &[T]) -> Result<()> {
         Layout::filled_by(self.shape(), elements.len())?;
-        // SAFETY: the memory holds just that many aligned elements, and `self` is borrowed exclusively.
+        graph::refuse_while_recording(&self.device, "a copy from the host")?;
+        if let Some(gpu) = self.device.backend().gpu() {
+            // SAFETY: elements have no padding, and the card's memory holds just that many.
+            return Ok(unsafe {
+                let bytes = std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements));
+                gpu.card().upload(bytes, self.memory.start().addr() as u64)
+            }?);
+        }
+        let _turn = graph::host_turn();
+        // SAFETY: the memory holds just that many aligned elements, `self` is borrowed exclusively, and no graph
+        // is being replayed.
         unsafe {
             self.memory.start().cast::<T>().copy_from_nonoverlapping(elements.as_ptr(), elements.len())
         };
@@ -94,7 +113,8 @@ impl<T: Element> Tensor<T> {
 impl<T: Element> Sealed for Tensor<T> {
     #[inline]
     fn parts(&self) -> Parts<'_> {
-        Parts { device: Some(&self.device), address: self.memory.start(), layout: &self.layout }
+        let Self { device, memory, layout, .. } = self;
+        Parts { device: Some(device), owner: Some(memory), address: memory.start(), layout }
     }
 }
 

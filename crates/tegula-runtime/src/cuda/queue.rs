@@ -32,8 +32,9 @@ impl<'a> Queue<'a> {
         self
     }
 
-    /// Memory, aligned to 256 bytes, that only the work queued here until the next such call may touch.
-    pub fn workspace(&mut self, bytes: u64, zeroed: bool) -> Result<Address, Error> {
+    /// Memory, aligned to 256 bytes, that only the work queued here until the next such call may touch. Its
+    /// first `zeroed` bytes are zero.
+    pub fn workspace(&mut self, bytes: u64, zeroed: u64) -> Result<Address, Error> {
         self.loan = None;
         let address = match &mut self.graph_workspaces {
             // A graph's launches run one after another, so they can share.
@@ -44,10 +45,8 @@ impl<'a> Queue<'a> {
             // SAFETY: the stream outlives the queue, and so the loan.
             None => self.loan.insert(unsafe { Loan::new(self.card, self.stream, bytes) }?).address(),
         };
-        if zeroed {
-            // SAFETY: the workspace has that many bytes.
-            unsafe { self.zero(address, bytes) }?;
-        }
+        // SAFETY: the workspace has at least that many bytes.
+        unsafe { self.zero(address, zeroed.min(bytes)) }?;
         Ok(address)
     }
 

@@ -12,6 +12,7 @@ use tegula_runtime::loader::Module;
 use tegula_runtime::{Entry, Pool};
 
 use super::Call;
+use super::variant_list::VariantList;
 use crate::{Error, ErrorKind, Explanation, Result};
 
 const ISA_SETTING: &str = "TEGULA_ISA";
@@ -21,13 +22,10 @@ thread_local! {
 }
 
 /// A kernel's machine code, for each class of arguments that it has met.
-///
-/// The list only grows, so launches read it without a lock. Threads that meet a new class together each compile
-/// it: a lock held for so long could be inherited by a forked child, or awaited under Python's own.
 #[derive(Default)]
 pub(super) struct Variants {
     packer: OnceLock<Packer>,
-    first: OnceLock<Box<Variant>>,
+    list: VariantList<Variant>,
 }
 
 struct Variant {
@@ -35,7 +33,6 @@ struct Variant {
     entry: Entry,
     /// Keeps `entry` mapped.
     _module: Module,
-    next: OnceLock<Box<Variant>>,
 }
 
 impl Variants {
@@ -46,15 +43,18 @@ impl Variants {
         let target = target()?;
         let mut packed = PACKED.try_with(Cell::take).unwrap_or_default();
         self.pack(call, target, &mut packed);
-        let entry = match self.iter().find(|variant| variant.class == packed.class) {
-            Some(variant) => variant.entry,
-            None => self.add(compile(call.ir, &packed.class, target)?),
-        };
+        let entry = self.variant(call, &packed.class, target)?.entry;
         // SAFETY: `entry` was compiled for this kernel and the class of these words, and `self` keeps it mapped.
         // It touches only the elements of the arguments, for which the caller vouches.
         let outcome = unsafe { tegula_runtime::launch(entry, &packed.words) };
         let _ = PACKED.try_with(|kept| kept.set(packed));
         Ok(outcome?)
+    }
+
+    pub(super) fn prepare(&self, call: Call<'_>) -> Result<()> {
+        let (target, mut packed) = (target()?, Packed::default());
+        self.pack(call, target, &mut packed);
+        self.variant(call, &packed.class, target).map(drop)
     }
 
     pub(super) fn explain(&self, call: Call<'_>) -> Result<Explanation> {
@@ -79,31 +79,9 @@ impl Variants {
         );
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Variant> {
-        std::iter::successors(self.first.get(), |variant| variant.next.get()).map(Box::as_ref)
-    }
-
-    /// Appends `variant` unless another thread has added its class, and returns the entry that is kept.
-    fn add(&self, variant: Variant) -> Entry {
-        let (class, mut new, mut slot) = (variant.class.clone(), Box::new(variant), &self.first);
-        loop {
-            let entry = new.entry;
-            match (slot.set(new), slot.get()) {
-                (Err(_), Some(other)) if other.class == class => return other.entry,
-                (Err(unplaced), Some(other)) => (new, slot) = (unplaced, &other.next),
-                _ => return entry,
-            }
-        }
-    }
-}
-
-impl Drop for Variants {
-    /// One at a time, since a long list would otherwise recurse as deep as it is long.
-    fn drop(&mut self) {
-        let mut next = self.first.take();
-        while let Some(mut variant) = next {
-            next = variant.next.take();
-        }
+    #[inline]
+    fn variant(&self, call: Call<'_>, class: &Class, target: &Target) -> Result<&Variant> {
+        self.list.find_or_add(|variant| variant.class == *class, || compile(call.ir, class, target))
     }
 }
 
@@ -125,12 +103,7 @@ fn compile(kernel: &tegula_ir::Kernel, class: &Class, target: &Target) -> Result
             Module::load(&object)?
         }
     };
-    Ok(Variant {
-        class: class.clone(),
-        entry: module.entry(ENTRY_SYMBOL)?,
-        _module: module,
-        next: OnceLock::new(),
-    })
+    Ok(Variant { class: class.clone(), entry: module.entry(ENTRY_SYMBOL)?, _module: module })
 }
 
 fn request<'a>(ir: &'a str, target: &Target, output: Output) -> Request<'a> {

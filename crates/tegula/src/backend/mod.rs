@@ -1,15 +1,21 @@
 //! Hands a checked launch to the code that runs it on its device.
 
 pub(crate) mod cpu;
+pub(crate) mod cuda;
 mod reference;
+mod variant_list;
+
+use std::sync::Arc;
 
 use tegula_ir::Argument;
 
+use self::cuda::Gpu;
 use crate::{Explanation, Result};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Backend {
     Cpu,
+    Cuda(Arc<Gpu>),
     Reference,
 }
 
@@ -26,12 +32,23 @@ pub(crate) struct Call<'a> {
 #[derive(Default)]
 pub(crate) struct Compiled {
     cpu: cpu::Variants,
+    pub(crate) cuda: cuda::Variants,
 }
 
 impl Backend {
+    /// The other back ends work in host memory, and finish a launch before it returns.
+    #[inline]
+    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+        match self {
+            Self::Cuda(gpu) => Some(gpu),
+            Self::Cpu | Self::Reference => None,
+        }
+    }
+
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
+            Self::Cuda(gpu) => gpu.name(),
             Self::Reference => "reference",
         }
     }
@@ -39,6 +56,7 @@ impl Backend {
     pub(crate) fn description(&self) -> String {
         match self {
             Self::Cpu => cpu::description(),
+            Self::Cuda(gpu) => gpu.description(),
             Self::Reference => reference::DESCRIPTION.to_owned(),
         }
     }
@@ -47,20 +65,34 @@ impl Backend {
 impl Compiled {
     /// # Safety
     ///
-    /// The tensors must be on `backend`. Until this returns, their elements must be readable and written by
-    /// nobody else, and those of outputs must be writable and read by nobody else.
+    /// The tensors must be on `backend`. Until the work is done, their elements must be readable, and those of
+    /// outputs writable. In host memory, nobody else may write them meanwhile, or read the outputs.
     pub(crate) unsafe fn launch(&self, backend: &Backend, call: Call<'_>) -> Result<()> {
         match backend {
             // SAFETY: the caller's promise is the same.
             Backend::Cpu => unsafe { self.cpu.launch(call) },
+            // SAFETY: as above, and the card's own stream lives as long as the card.
+            Backend::Cuda(gpu) => unsafe {
+                self.cuda.launch(gpu, call, &mut gpu.queue(gpu.card().stream())?)
+            },
             // SAFETY: as above.
             Backend::Reference => unsafe { reference::launch(call) },
+        }
+    }
+
+    /// Compiles what a launch would need.
+    pub(crate) fn prepare(&self, backend: &Backend, call: Call<'_>) -> Result<()> {
+        match backend {
+            Backend::Cpu => self.cpu.prepare(call),
+            Backend::Cuda(gpu) => self.cuda.prepare(gpu, call),
+            Backend::Reference => Ok(()),
         }
     }
 
     pub(crate) fn explain(&self, backend: &Backend, call: Call<'_>) -> Result<Explanation> {
         match backend {
             Backend::Cpu => self.cpu.explain(call),
+            Backend::Cuda(gpu) => self.cuda.explain(gpu, call),
             Backend::Reference => Ok(reference::explain(call)),
         }
     }

@@ -60,7 +60,8 @@ impl<'a, T: Element> ViewMut<'a, T> {
     /// # Safety
     ///
     /// For `'a`, every element must be initialised memory of one allocation that `device` can read and write,
-    /// and nothing else may read or write it.
+    /// and nothing else may read or write it. On a GPU, that also holds until the launches that use the view have
+    /// run.
     pub unsafe fn from_raw_parts(
         device: &'a Device,
         address: *mut T,

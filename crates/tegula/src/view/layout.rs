@@ -6,7 +6,7 @@ use tegula_ir::binding::reach;
 
 use crate::{Error, Result};
 
-const MAX_RANK: usize = 8;
+pub(super) const MAX_RANK: usize = 8;
 
 /// Every length fits an `isize`. Unless one is zero, so do the number of elements and the offset of each.
 ///

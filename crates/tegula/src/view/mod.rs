@@ -1,6 +1,7 @@
 //! Borrowed arrays with any strides.
 
 mod exclusive;
+mod gather;
 mod layout;
 mod shared;
 mod window;
@@ -63,8 +64,10 @@ impl<T: Element, V: AsViewMut<T> + ?Sized> AsViewMut<T> for &mut V {}
 
 mod sealed {
     use std::fmt;
+    use std::sync::Arc;
 
     use super::Layout;
+    use crate::memory::Allocation;
     use crate::{DType, Device};
 
     pub trait Sealed {
@@ -75,6 +78,8 @@ mod sealed {
     pub struct Parts<'a> {
         /// A host slice has none.
         pub(crate) device: Option<&'a Device>,
+        /// Only a tensor's memory has one.
+        pub(crate) owner: Option<&'a Arc<Allocation>>,
         pub(crate) address: *mut u8,
         pub(crate) layout: &'a Layout,
     }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
+use super::gather::{download, gather};
 use super::layout::Part;
 use super::{AsView, Layout, Parts, Sealed, Window};
 use crate::memory::out_of_memory;
-use crate::{DType, Device, Element, Result};
+use crate::{DType, Device, Element, Result, graph};
 
 /// Borrowed elements of a [`Tensor`](crate::Tensor) or a host slice, with any strides and up to 8 dimensions.
 ///
@@ -65,7 +66,8 @@ impl<'a, T: Element> View<'a, T> {
     /// # Safety
     ///
     /// For `'a`, every element must be initialised memory of one allocation that `device` can read, and nothing
-    /// may write to it. A `bool` may be any byte.
+    /// may write to it. A `bool` may be any byte. On a GPU, that also holds until the launches that use the view
+    /// have run.
     pub unsafe fn from_raw_parts(
         device: &'a Device,
         address: *const T,
@@ -104,6 +106,8 @@ impl<'a, T: Element> View<'a, T> {
     }
 
     /// The address, on the view's device, of the element at index zero. It may dangle if the view is empty.
+    ///
+    /// A [`Graph`](crate::Graph) that writes the elements does so whenever it is replayed, despite this borrow.
     pub fn as_ptr(&self) -> *const T {
         self.window.address.cast()
     }
@@ -154,20 +158,28 @@ impl<'a, T: Element> View<'a, T> {
 
     /// Copies the elements to the host, in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        let gpu = self.device().and_then(|device| device.backend().gpu());
+        self.device().map_or(Ok(()), |device| graph::refuse_while_recording(device, "a copy to the host"))?;
         let count = self.len();
         let mut elements = Vec::<T>::new();
         elements
             .try_reserve_exact(count)
             .map_err(|_| out_of_memory(count as u128 * size_of::<T>() as u128))?;
         if count == 0 {
+            gpu.map_or(Ok(()), |gpu| gpu.card().synchronize())?;
             return Ok(elements);
         }
         let flat = self.reshape([count]).unwrap_or(*self);
         let copy = elements.as_mut_ptr();
-        // SAFETY: the view's elements are readable, and the vector has room for them. Each becomes a valid `T`
-        // before the length is set: any bits are one, except for `bool`, whose bytes are made 0 or 1.
+        // SAFETY: the view's elements are readable on its device, and the vector has room for them. Each becomes a
+        // valid `T` before the length is set: any bits are one, except for `bool`, whose bytes are made 0 or 1.
         unsafe {
-            gather(flat.as_ptr(), flat.shape(), flat.strides(), copy);
+            if let Some(gpu) = gpu {
+                download(gpu.card(), flat.as_ptr(), flat.shape(), flat.strides(), copy)?;
+            } else {
+                let _turn = graph::host_turn();
+                gather(flat.as_ptr(), flat.shape(), flat.strides(), copy)?;
+            }
             if T::DTYPE == DType::Bool {
                 for byte in std::slice::from_raw_parts_mut(copy.cast::<u8>(), count) {
                     *byte = u8::from(*byte != 0);
@@ -177,26 +189,6 @@ impl<'a, T: Element> View<'a, T> {
         }
         Ok(elements)
     }
-}
-
-/// Copies the bytes of a strided array to `target` in row-major order, and gives the end of the copy.
-///
-/// # Safety
-///
-/// The array must be readable, and `target` must have room for it elsewhere.
-unsafe fn gather<T>(source: *const T, shape: &[usize], strides: &[isize], target: *mut T) -> *mut T {
-    let run = match (shape, strides) {
-        (&[length], [1]) => length,
-        ([length, shape @ ..], [stride, strides @ ..]) => {
-            let rows = (0..length.cast_signed()).map(|index| source.wrapping_offset(index * stride));
-            // SAFETY: each row is a part of the array, and goes just after the one before.
-            return rows.fold(target, |target, row| unsafe { gather(row, shape, strides, target) });
-        }
-        _ => 1,
-    };
-    // SAFETY: the array is these `run` neighbouring elements.
-    unsafe { target.copy_from_nonoverlapping(source, run) };
-    target.wrapping_add(run)
 }
 
 impl<T: Element> Sealed for View<'_, T> {

@@ -1,7 +1,10 @@
 //! What both kinds of view are made of.
 
+use std::sync::Arc;
+
 use super::layout::Part;
 use super::{Layout, Parts};
+use crate::memory::Allocation;
 use crate::{Device, Error, Result};
 
 /// Where some elements are, without the right to touch them.
@@ -9,6 +12,8 @@ use crate::{Device, Error, Result};
 pub(super) struct Window<'a> {
     /// A host slice has none.
     pub(super) device: Option<&'a Device>,
+    /// Only a tensor's memory has one.
+    owner: Option<&'a Arc<Allocation>>,
     /// The element at index zero. It may dangle if there are no elements.
     pub(super) address: *mut u8,
     pub(super) layout: Layout,
@@ -21,7 +26,7 @@ unsafe impl Sync for Window<'_> {}
 
 impl<'a> Window<'a> {
     pub(super) fn of(parts: Parts<'a>) -> Self {
-        Self { device: parts.device, address: parts.address, layout: *parts.layout }
+        Self { device: parts.device, owner: parts.owner, address: parts.address, layout: *parts.layout }
     }
 
     /// Checks that every element is within `slice`.
@@ -36,7 +41,7 @@ impl<'a> Window<'a> {
                 )));
             }
         }
-        Ok(Self { device: None, address: slice.cast::<T>().wrapping_add(offset).cast(), layout })
+        Ok(Self { device: None, owner: None, address: slice.cast::<T>().wrapping_add(offset).cast(), layout })
     }
 
     pub(super) fn on_device<T>(device: &'a Device, address: *mut T, layout: Layout) -> Result<Self> {
@@ -46,12 +51,12 @@ impl<'a> Window<'a> {
                 "the address {address:p} is not aligned to {alignment} bytes"
             )));
         }
-        Ok(Self { device: Some(device), address: address.cast(), layout })
+        Ok(Self { device: Some(device), owner: None, address: address.cast(), layout })
     }
 
     #[inline]
     pub(super) fn parts(&self) -> Parts<'_> {
-        Parts { device: self.device, address: self.address, layout: &self.layout }
+        Parts { device: self.device, owner: self.owner, address: self.address, layout: &self.layout }
     }
 
     /// The window on a part of this one's layout, whose elements are `T`s.

@@ -1,0 +1,131 @@
+//! Launches that are recorded once and replayed.
+//!
+//! Recording only makes a list of steps, on the recording thread. A CUDA graph is captured from that list
+//! afterwards, so no code of the user's ever runs during a capture.
+
+mod recording;
+mod step;
+mod turns;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use recording::{is_recording, note_zeros, record_launch, refuse_while_recording};
+use tegula_runtime::cuda::Replayable;
+pub(crate) use turns::host_turn;
+
+use self::recording::{Memory, Recording};
+use self::step::Step;
+use self::turns::HostGraph;
+use crate::memory::Allocation;
+use crate::{Device, Result};
+
+/// Launches from [`Device::record`], ready to run again with the same arguments. On NVIDIA it is a CUDA graph.
+///
+/// It keeps the memory of its tensors alive, and borrows nothing. So between replays you can refill the inputs and
+/// read the outputs.
+///
+/// ```
+/// use tegula::prelude::*;
+///
+/// #[kernel]
+/// fn double(x: &mut [f32; n]) {
+///     parallel(n, |i| x.store(i, x.load(i) * 2.0));
+/// }
+///
+/// let device = Device::best()?;
+/// let mut x = Tensor::from_slice(&device, &[1.0, 2.0], [2])?;
+/// let graph = device.record(|| {
+///     double(&mut x)?;
+///     double(&mut x)
+/// })?;
+/// graph.replay()?;
+/// assert_eq!(x.to_vec()?, [4.0, 8.0]);
+/// # tegula::Result::<()>::Ok(())
+/// ```
+pub struct Graph {
+    device: Device,
+    work: Work,
+    _memory: Vec<Arc<Allocation>>,
+}
+
+enum Work {
+    Host(Vec<Step>, HostGraph),
+    Card(Replayable),
+}
+
+impl Device {
+    /// Records the launches that `launches` makes on this thread, and runs none of them.
+    ///
+    /// They are checked and compiled at once, and their scalars are fixed. A [`Tensor::zeros`](crate::Tensor::zeros)
+    /// made meanwhile is cleared again at that point of each replay. What could not be replayed is an error: a
+    /// copy to or from the host, a wait, a launch on another device, and an argument that is not part of a
+    /// [`Tensor`](crate::Tensor). Other threads use the device as usual.
+    pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        Graph::record(self, Memory::OnlyTensors, launches)
+    }
+
+    /// As [`record`](Self::record), but arguments may also be host slices and foreign memory.
+    ///
+    /// # Safety
+    ///
+    /// The graph cannot keep such memory alive. At each replay it must be as the recorded launch needed it: still
+    /// allocated, written by nothing else, and read by nothing else if it is an output.
+    pub unsafe fn record_unchecked(&self, launches: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        Graph::record(self, Memory::Any, launches)
+    }
+}
+
+impl Graph {
+    fn record(device: &Device, allowed: Memory, launches: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (work, memory) = match device.backend().gpu() {
+            Some(gpu) => {
+                gpu.card().check_process()?;
+                let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
+                let replayable = Replayable::capture(gpu.card(), |queue| {
+                    // SAFETY: the steps were recorded on this card, and run only when `replay` says so.
+                    steps.iter().try_for_each(|step| unsafe { step.queue(gpu, queue) })
+                })?;
+                (Work::Card(replayable), memory)
+            }
+            None => {
+                let registered = HostGraph::new();
+                let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
+                (Work::Host(steps, registered), memory)
+            }
+        };
+        Ok(Self { device: device.clone(), work, _memory: memory })
+    }
+
+    /// Runs the recorded launches, in order, on what their tensors hold now.
+    ///
+    /// It is ordered like one launch. On the CPU and the reference device it is done when this returns, and other
+    /// threads' launches and copies there wait for it.
+    pub fn replay(&self) -> Result<()> {
+        if is_recording() {
+            return Err(recording::cannot_record("a replay"));
+        }
+        match &self.work {
+            // SAFETY: the graph keeps its tensors' memory, whose freeing queues behind this. Whoever recorded other
+            // memory vouches for it.
+            Work::Card(replayable) => Ok(unsafe { replayable.replay() }?),
+            Work::Host(steps, registered) => {
+                let _alone = registered.turn();
+                // SAFETY: the graph keeps its tensors' memory, and nothing else touches any during its turn.
+                // Whoever recorded other memory vouches for it.
+                steps.iter().try_for_each(|step| unsafe { step.run_on_host(&self.device) })
+            }
+        }
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("device", &self.device.name()).finish_non_exhaustive()
+    }
+}
