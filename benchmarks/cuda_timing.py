@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch.cuda import Event
 
+from .buffers import finish
 from .timing import Sample, wall_time
 
 SAMPLE_SECONDS = 1.5e-3
@@ -48,7 +49,7 @@ def time_cold_calls(call: Callable[[], object], count: int) -> Sample:
             call()
             end.record()
         host_was_late = released.query()
-        torch.cuda.synchronize()
+        finish("cuda")
         if not host_was_late:
             break
     milliseconds = statistics.median(start.elapsed_time(end) for start, end in pairs)
