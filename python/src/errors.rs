@@ -66,7 +66,7 @@ impl Refusal {
                 let reason = cause.value(py).to_string();
                 let reason = reason.lines().next().unwrap_or_default();
                 let error = ArgumentValueError::new_err(format!(
-                    "{subject} cannot be used as a strided array in the CPU's memory: {reason}"
+                    "{subject} cannot be used as a strided array: {reason}"
                 ));
                 error.set_cause(py, Some(cause));
                 error

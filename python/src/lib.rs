@@ -6,6 +6,7 @@ mod docstring;
 mod errors;
 mod function;
 mod generator;
+mod gpu;
 mod launcher;
 
 use pyo3::prelude::*;

@@ -1,7 +1,8 @@
 """The kernel library.
 
 Each kernel takes its inputs, its outputs and then its scalars, by position or by name. It works on
-the arrays' own memory, whatever their strides, and has written the outputs when it returns `None`.
+the arrays' own memory, whatever their strides, and has written the outputs when it returns `None`. On
+PyTorch's CUDA tensors it is queued on the current stream, as PyTorch's own functions are.
 """
 
 from . import _native

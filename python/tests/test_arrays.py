@@ -1,5 +1,6 @@
 """What may be passed as an array, and what is refused."""
 
+import ctypes
 import sys
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,39 @@ class Foreign:
 class OldForeign(Foreign):
     def __dlpack__(self) -> Any:
         return self.array.__dlpack__()
+
+
+class Relabelled(Foreign):
+    """An array that says it is on another device. No launch may reach its memory."""
+
+    def __init__(self, array: Any, kind: int, number: int) -> None:
+        self.array, self.label = array, (kind, number)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.array.__dlpack__()
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))[:] = self.label
+        return capsule
+
+
+CUDA, ROCM = 2, 10  # as DLPack numbers them
+
+
+def test_devices_do_not_mix() -> None:
+    y = zeros()
+    with pytest.raises(tegula.ArgumentValueError, match="`y` is on cpu, but `x` is on cuda:0"):
+        copy(Relabelled(numbers(), CUDA, 0), y)
+    with pytest.raises(tegula.ArgumentValueError, match="`y` is on cuda:1, but `x` is on cuda:0"):
+        copy(y=Relabelled(y, CUDA, 1), x=Relabelled(numbers(), CUDA, 0))
+    with pytest.raises(tegula.ArgumentValueError, match=r"`x` is on another device.*NVIDIA"):
+        copy(Relabelled(numbers(), ROCM, 0), y)
+    assert not y.any()
+
+
+def test_a_missing_gpu_is_an_error() -> None:
+    with pytest.raises(tegula.Error, match="NVIDIA"):
+        copy(Relabelled(numbers(), CUDA, 1000), Relabelled(zeros(), CUDA, 1000))
 
 
 def test_kinds_of_array_mix() -> None:

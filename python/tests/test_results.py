@@ -100,27 +100,35 @@ def spaced(array: Array) -> Array:
     return view
 
 
+def inputs_and_result(example: Example, dtype: Any) -> tuple[list[Array], Array]:
+    random = np.random.default_rng(0)
+    inputs = [random.standard_normal(shape).astype(dtype) for shape in example.shapes]
+    if example.kernel == "masked_softmax":
+        inputs[1] = inputs[1] > 0
+        inputs[1][0] = False
+    return inputs, example.reference(*(array.astype(np.float64) for array in inputs), *example.scalars)
+
+
+def assert_close(output: Array, expected: Array, dtype: Any) -> None:
+    epsilon = float(ml_dtypes.finfo(dtype).eps)
+    tolerance = 2 * epsilon if np.dtype(dtype).itemsize == 2 else 100 * epsilon
+    np.testing.assert_allclose(output.astype(np.float64), expected, rtol=tolerance, atol=tolerance)
+
+
 def check(
     example: Example,
     dtype: Any,
     lay_out: Callable[[Array], Array] = np.ascontiguousarray,
     pass_as: Callable[[Array], Any] = lambda array: array,
 ) -> None:
-    random = np.random.default_rng(0)
-    inputs = [random.standard_normal(shape).astype(dtype) for shape in example.shapes]
-    if example.kernel == "masked_softmax":
-        inputs[1] = inputs[1] > 0
-        inputs[1][0] = False
-    expected = example.reference(*(array.astype(np.float64) for array in inputs), *example.scalars)
+    inputs, expected = inputs_and_result(example, dtype)
     output = lay_out(np.full(expected.shape, -77, np.int64 if example.kernel == "argmax" else dtype))
 
     kernel = getattr(kernels, example.kernel)
     returned = kernel(*(pass_as(lay_out(array)) for array in inputs), pass_as(output), *example.scalars)
 
     assert returned is None
-    epsilon = float(ml_dtypes.finfo(dtype).eps)
-    tolerance = 2 * epsilon if np.dtype(dtype).itemsize == 2 else 100 * epsilon
-    np.testing.assert_allclose(output.astype(np.float64), expected, rtol=tolerance, atol=tolerance)
+    assert_close(output, expected, dtype)
 
 
 def test_every_kernel_has_an_example() -> None:

@@ -1,6 +1,7 @@
 //! Reads any array that speaks DLPack.
 
 use std::ffi::{c_int, c_void};
+use std::ptr;
 
 use dlpark::DlpackFlags;
 use dlpark::ffi::{
@@ -11,20 +12,20 @@ use dlpark::python::{ImportedDlpack, from_dlpack};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use tegula::DType;
+use tegula::{DType, Stream};
 
-use super::{Access, Array, read_only};
+use super::{Access, Array, Place, read_only};
 use crate::errors::Refusal;
 
-/// Page-locked memory is the CPU's too.
-const HOST_MEMORY: [DLDeviceType; 3] = [DLDeviceType::CPU, DLDeviceType::CUDAHOST, DLDeviceType::ROCMHOST];
-
-/// The function of DLPack's C exchange API that describes an array without allocating.
+/// The functions of DLPack's C exchange API that neither allocate nor run Python code.
 #[derive(Clone, Copy)]
-pub(super) struct Exchange(unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int);
+pub(super) struct Exchange {
+    view: unsafe extern "C" fn(*mut c_void, *mut DLTensor) -> c_int,
+    stream: unsafe extern "C" fn(DLDeviceType, i32, *mut *mut c_void) -> c_int,
+}
 
 impl Exchange {
-    /// `dlpark` has a wrapper too, but it also asks for a stream, which is time lost on the CPU.
+    /// `dlpark` has a wrapper too, but it asks for a stream with each array, even on the CPU.
     pub(super) fn offered_by(class: &Bound<'_, PyAny>) -> Option<Self> {
         let capsule = class.getattr("__dlpack_c_exchange_api__").ok()?.cast_into::<PyCapsule>().ok()?;
         let table = capsule.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
@@ -34,7 +35,18 @@ impl Exchange {
                 table.cast::<DLPackExchangeAPIHeader>().as_ref().version.major == DLPACK_MAJOR_VERSION;
             is_known.then(|| table.cast::<DLPackExchangeAPI>().as_ref())?
         };
-        table.dltensor_from_py_object_no_sync.map(Self)
+        Some(Self { view: table.dltensor_from_py_object_no_sync?, stream: table.current_work_stream? })
+    }
+
+    /// The handle of the stream on which the producer now queues this thread's work for that card.
+    #[inline]
+    pub(super) fn current_stream(self, py: Python<'_>, card: i32) -> PyResult<usize> {
+        let mut stream = ptr::null_mut();
+        // SAFETY: the thread is attached to the interpreter, and the function writes one pointer.
+        match unsafe { (self.stream)(DLDeviceType::CUDA, card, &raw mut stream) } {
+            0 => Ok(stream.expose_provenance()),
+            _ => Err(PyErr::fetch(py)),
+        }
     }
 
     /// # Safety
@@ -45,7 +57,7 @@ impl Exchange {
         let mut view = DLTensor::default();
         // SAFETY: the object is the producer's own, and the view stays valid until Python code runs.
         unsafe {
-            if self.0(object.as_ptr().cast(), &mut view) != 0 {
+            if (self.view)(object.as_ptr().cast(), &mut view) != 0 {
                 return Err(PyErr::fetch(object.py()).into());
             }
             describe(object, &view, array)
@@ -54,8 +66,12 @@ impl Exchange {
 }
 
 /// Borrows the object's memory through its `__dlpack__` method.
-pub(super) fn borrow(object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
-    let loan = from_dlpack(export(object)?.as_borrowed(), None, None)?;
+pub(super) fn borrow(
+    object: &Bound<'_, PyAny>,
+    array: &mut Array,
+    stream: Option<Stream>,
+) -> Result<(), Refusal> {
+    let loan = from_dlpack(export(object, stream)?.as_borrowed(), None, None)?;
     let is_writable = !loan.flags().intersects(DlpackFlags::READ_ONLY | DlpackFlags::IS_COPIED);
     if array.access == Access::Write && !is_writable {
         return Err(read_only());
@@ -71,13 +87,19 @@ pub(super) fn borrow(object: &Bound<'_, PyAny>, array: &mut Array) -> Result<(),
     Ok(())
 }
 
-fn export<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let options = PyDict::new(object.py());
+fn export<'py>(object: &Bound<'py, PyAny>, stream: Option<Stream>) -> PyResult<Bound<'py, PyAny>> {
+    let oldest_options = PyDict::new(object.py());
+    if let Some(stream) = stream {
+        oldest_options.set_item("stream", stream.as_raw())?;
+    }
+    let options = oldest_options.copy()?;
     options.set_item("max_version", (DLPACK_MAJOR_VERSION, 0))?;
     options.set_item("copy", false)?;
     match object.call_method("__dlpack__", (), Some(&options)) {
-        // A producer from before DLPack 1.0 takes neither option.
-        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => object.call_method0("__dlpack__"),
+        // A producer from before DLPack 1.0 takes neither of those.
+        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => {
+            object.call_method("__dlpack__", (), Some(&oldest_options))
+        }
         exported => exported,
     }
 }
@@ -87,9 +109,12 @@ fn export<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 /// The tensor's shape, and its strides unless they are null, have an entry for each dimension.
 #[inline]
 unsafe fn describe(object: &Bound<'_, PyAny>, tensor: &DLTensor, array: &mut Array) -> Result<(), Refusal> {
-    if !HOST_MEMORY.contains(&tensor.device.device_type) {
-        return Err(elsewhere(object));
-    }
+    array.place = match (tensor.device.device_type, tensor.device.device_id) {
+        // Page-locked memory is the CPU's too.
+        (DLDeviceType::CPU | DLDeviceType::CUDAHOST | DLDeviceType::ROCMHOST, _) => Place::Host,
+        (DLDeviceType::CUDA | DLDeviceType::CUDAMANAGED, card @ 0..) => Place::Cuda(card),
+        _ => return Err(elsewhere(object)),
+    };
     array.dtype = element_type(tensor.dtype).ok_or_else(|| Refusal::unknown_element(object))?;
     let rank = usize::try_from(tensor.ndim).map_err(|_| Refusal::value("has a negative rank"))?;
     array.address = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
@@ -137,5 +162,5 @@ fn element_type(dtype: DLDataType) -> Option<DType> {
 fn elsewhere(object: &Bound<'_, PyAny>) -> Refusal {
     let device =
         object.getattr("device").map_or_else(|_| "another device".to_owned(), |name| name.to_string());
-    Refusal::Value(format!("is on {device}, but kernels run on the CPU"))
+    Refusal::Value(format!("is on {device}, but kernels run on the CPU and on NVIDIA GPUs"))
 }

@@ -5,22 +5,22 @@ mod dlpack;
 mod numpy;
 mod torch;
 
-use std::ptr;
 use std::sync::OnceLock;
+use std::{fmt, ptr};
 
 use dlpark::python::ImportedDlpack;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use smallvec::SmallVec;
-use tegula::DType;
+use tegula::{DType, Stream};
 
-use self::torch::Torch;
+pub(crate) use self::torch::Torch;
 use crate::errors::Refusal;
 
 /// Ranks up to this need no allocation.
 const USUAL_RANK: usize = 4;
 
-/// A strided view of the CPU's memory, valid while the object that it was read from is alive.
+/// A strided view of memory, valid while the object that it was read from is alive.
 pub(crate) struct Array {
     pub(crate) address: *mut u8,
     pub(crate) dtype: DType,
@@ -29,6 +29,9 @@ pub(crate) struct Array {
     /// In elements.
     pub(crate) strides: SmallVec<[isize; USUAL_RANK]>,
     pub(crate) access: Access,
+    pub(crate) place: Place,
+    /// Present if the array is a PyTorch tensor.
+    pub(crate) torch: Option<&'static Torch>,
     /// What a DLPack producer lent, to be given back after the launch.
     loan: Option<ImportedDlpack>,
 }
@@ -37,6 +40,22 @@ pub(crate) struct Array {
 pub(crate) enum Access {
     Read,
     Write,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    Host,
+    /// The NVIDIA card with this number, which is not negative.
+    Cuda(i32),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("cpu"),
+            Self::Cuda(card) => write!(f, "cuda:{card}"),
+        }
+    }
 }
 
 /// How the objects of one Python type are read.
@@ -51,7 +70,8 @@ impl Array {
     #[inline]
     pub(crate) fn blank(access: Access) -> Self {
         let (shape, strides) = (SmallVec::new(), SmallVec::new());
-        Self { address: ptr::null_mut(), dtype: DType::U8, shape, strides, access, loan: None }
+        let (address, place) = (ptr::null_mut(), Place::Host);
+        Self { address, dtype: DType::U8, shape, strides, access, place, torch: None, loan: None }
     }
 
     /// Fills in a blank array. Returning a new one through each layer would cost more than reading it.
@@ -62,8 +82,25 @@ impl Array {
             Reader::NumPy => unsafe { numpy::read(object, self) },
             // SAFETY: and this one only for subclasses of `torch.Tensor`.
             Reader::Torch(torch) => unsafe { torch.read(object, self) },
-            Reader::DLPack => dlpack::borrow(object, self),
+            Reader::DLPack => dlpack::borrow(object, self, None),
         }
+    }
+
+    /// Whether the array's library knows nothing of the stream that a launch on a GPU takes.
+    #[inline]
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.torch.is_none()
+    }
+
+    /// Borrows a foreign array anew, so that its library makes `stream` wait for the work that it has queued.
+    pub(crate) fn ready_for(&mut self, object: &Bound<'_, PyAny>, stream: Stream) -> Result<(), Refusal> {
+        let mut ready = Self::blank(self.access);
+        dlpack::borrow(object, &mut ready, Some(stream))?;
+        if ready.place != self.place {
+            return Err(Refusal::value("moved to another device during the launch"));
+        }
+        *self = ready;
+        Ok(())
     }
 }
 

@@ -9,12 +9,13 @@ use super::{Array, loaded_module};
 use crate::errors::Refusal;
 
 /// The parts of PyTorch that every launch uses, looked up once. They are most of a small launch's time.
-pub(super) struct Torch {
+pub(crate) struct Torch {
     /// `__dlpack__` costs more than a small launch, but is all that older releases have.
     exchange: Option<Exchange>,
     requires_grad: Accessor,
     is_neg: Accessor,
     is_grad_enabled: Py<PyAny>,
+    cuda: Py<PyAny>,
 }
 
 impl Torch {
@@ -38,6 +39,7 @@ impl Torch {
                 requires_grad: Accessor::property(&tensor, "requires_grad")?,
                 is_neg: Accessor::method(&tensor, "is_neg", object)?,
                 is_grad_enabled: torch.getattr("is_grad_enabled")?.unbind(),
+                cuda: torch.getattr("cuda")?.unbind(),
             })
         };
         Ok(Some(TORCH.get_or_try_init(object.py(), look_up)?))
@@ -47,7 +49,11 @@ impl Torch {
     ///
     /// The object is a `torch.Tensor`.
     #[inline]
-    pub(super) unsafe fn read(&self, tensor: &Bound<'_, PyAny>, array: &mut Array) -> Result<(), Refusal> {
+    pub(super) unsafe fn read(
+        &'static self,
+        tensor: &Bound<'_, PyAny>,
+        array: &mut Array,
+    ) -> Result<(), Refusal> {
         // SAFETY: both are attributes of `torch.Tensor`.
         let (requires_grad, is_neg) =
             unsafe { (self.requires_grad.is_true(tensor)?, self.is_neg.is_true(tensor)?) };
@@ -60,10 +66,32 @@ impl Torch {
         if is_neg {
             return Err(Refusal::value("is a view whose memory has the other sign: use `.resolve_neg()`"));
         }
+        array.torch = Some(self);
         match self.exchange {
             // SAFETY: `torch.Tensor` offered it.
             Some(exchange) => unsafe { exchange.read(tensor, array) },
-            None => dlpack::borrow(&tensor.call_method0("detach")?, array),
+            None => dlpack::borrow(&tensor.call_method0("detach")?, array, None),
         }
+    }
+
+    /// The handle of this thread's current stream on that card.
+    #[inline]
+    pub(crate) fn current_stream(&self, py: Python<'_>, card: i32) -> PyResult<usize> {
+        match self.exchange {
+            Some(exchange) => exchange.current_stream(py, card),
+            None => {
+                self.cuda.bind(py).call_method1("current_stream", (card,))?.getattr("cuda_stream")?.extract()
+            }
+        }
+    }
+
+    /// Whether this thread's current stream on that card is being captured into a graph.
+    pub(crate) fn is_capturing(&self, py: Python<'_>, card: i32) -> PyResult<bool> {
+        let cuda = self.cuda.bind(py);
+        let on_card = cuda.call_method1("device", (card,))?;
+        on_card.call_method0("__enter__")?;
+        let is_capturing = cuda.call_method0("is_current_stream_capturing");
+        on_card.call_method1("__exit__", (py.None(), py.None(), py.None()))?;
+        is_capturing?.is_truthy()
     }
 }
