@@ -82,7 +82,7 @@ struct HostTensor(Tensor<u8>);
 impl AsRef<[u8]> for HostTensor {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the tensor owns that many initialised bytes of host memory. Launches on its device have
-        // finished when they return, and no other can get at it.
+        // finished when they return, and no graph or other launch can get at it.
         unsafe { std::slice::from_raw_parts(self.0.view().as_ptr(), self.0.len()) }
     }
 }

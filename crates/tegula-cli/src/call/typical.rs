@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use clap::ValueEnum;
-use tegula::{DType, Kernel};
+use tegula::{DType, Device, Kernel};
 use tegula_kernels::catalogue::{Entry, Kind, Parameter, Value};
 
 use super::{Call, Request, is_name};
@@ -15,6 +15,15 @@ pub(crate) enum Size {
     Small,
     /// Beyond the caches
     Large,
+    /// What `Large` means on a GPU.
+    #[value(skip)]
+    Vast,
+}
+
+impl Size {
+    pub(crate) fn on(self, device: &Device) -> Self {
+        if self == Self::Large && device.cuda_index().is_some() { Self::Vast } else { self }
+    }
 }
 
 /// Kernels that share the meaning of their extents.
@@ -129,21 +138,25 @@ fn length(entry: &Entry, axis: &str, known: &HashMap<String, usize>, size: Size)
     if let Some(&length) = known.get(axis).or_else(|| known.get(follows)) {
         return length;
     }
-    let is_batched = entry.name().starts_with("batch");
-    let (small, large) = match (Family::of(entry), axis) {
-        (Family::Pointwise | Family::Rows, "rows") => (17, 4096),
+    let side = if entry.name().starts_with("batch") { 512 } else { 1024 };
+    let (small, large, vast) = match (Family::of(entry), axis) {
+        (Family::Pointwise | Family::Rows, "rows") => (17, 4096, 16384),
         // Even, for the kernels that split rows in half.
-        (Family::Pointwise | Family::Rows, _) => (66, 4096),
-        (Family::Product, "m") => (37, if is_batched { 512 } else { 1024 }),
-        (Family::Product, "k") => (61, if is_batched { 512 } else { 1024 }),
-        (Family::Product, "n") => (29, if is_batched { 512 } else { 1024 }),
-        (Family::Product, _) => (2, 8),
-        (Family::Attention, "heads") => (4, 8),
-        (Family::Attention, "kv_heads") => (2, 8),
-        (Family::Attention, "queries") => (19, 2048),
-        (Family::Attention, "keys") => (23, 2048),
-        (Family::Attention, "d" | "dv") => (16, 64),
-        (Family::Attention, _) => (1, 1),
+        (Family::Pointwise | Family::Rows, _) => (66, 4096, 4096),
+        (Family::Product, "m") => (37, side, 4 * side),
+        (Family::Product, "k") => (61, side, 4 * side),
+        (Family::Product, "n") => (29, side, 4 * side),
+        (Family::Product, _) => (2, 8, 8),
+        (Family::Attention, "heads") => (4, 8, 32),
+        (Family::Attention, "kv_heads") => (2, 8, 32),
+        (Family::Attention, "queries") => (19, 2048, 4096),
+        (Family::Attention, "keys") => (23, 2048, 4096),
+        (Family::Attention, "d" | "dv") => (16, 64, 128),
+        (Family::Attention, _) => (1, 1, 4),
     };
-    if size == Size::Small { small } else { large }
+    match size {
+        Size::Small => small,
+        Size::Large => large,
+        Size::Vast => vast,
+    }
 }

@@ -15,5 +15,10 @@ pub(crate) fn execute() -> Result<()> {
     }
     // This is where users look to learn why nothing runs.
     best?;
+    if devices.iter().all(|device| device.cuda_index().is_none())
+        && let Err(error) = Device::cuda(0)
+    {
+        terminal::remark(format_args!("note: there is no `cuda` device: {}", error.message()));
+    }
     Ok(())
 }

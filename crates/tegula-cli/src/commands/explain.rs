@@ -87,7 +87,7 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
             }
         }
     }
-    let call = typical::complete(request, lengths, Size::Large)?;
+    let call = typical::complete(request, lengths, Size::Large.on(device))?;
 
     // Code depends on strides and alignment, so a file is passed just as `run` would pass it.
     let operands = call.tensors.iter().enumerate().map(|(place, slot)| match files.get(&place) {

@@ -2,6 +2,8 @@
 
 mod bad_files;
 mod bench;
+#[cfg(target_os = "linux")]
+mod drivers;
 mod inspect;
 mod reading;
 mod run;

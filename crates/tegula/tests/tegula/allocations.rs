@@ -3,8 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use tegula::Result;
 use tegula::prelude::*;
+use tegula::{Arg, Result, Stream};
 use tegula_ir::binding::{Binder, Frame};
 use tegula_ir::{Argument, DType, TensorArgument};
 
@@ -103,5 +103,32 @@ fn a_launch_on_the_cpu_allocates_nothing() {
         let mut sums = Tensor::<f32>::zeros(&device, [rows, columns / 2]).unwrap();
         assert_eq!(warm_allocations(|| normalise(&x, &mut y)), 0);
         assert_eq!(warm_allocations(|| pair_sums(&x, &mut sums, 1.0)), 0);
+    }
+}
+
+#[test]
+fn a_launch_or_a_replay_on_a_card_allocates_nothing() {
+    #[kernel]
+    fn row_sums(x: &[f32; (m, n)], y: &mut [f32; m]) {
+        parallel(m, |i| y.store(i, x.load((i, n)).sum(n)));
+    }
+
+    let Ok(device) = Device::cuda(0) else { return };
+    // In one step, and split with a workspace.
+    for [rows, columns] in [[3, 4], [1, 1 << 22]] {
+        let x = Tensor::<f32>::zeros(&device, [rows, columns]).unwrap();
+        let mut y = Tensor::<f32>::zeros(&device, [rows]).unwrap();
+        assert_eq!(warm_allocations(|| row_sums(&x, &mut y)), 0);
+        let graph = device.record(|| row_sums(&x, &mut y)).unwrap();
+        assert_eq!(warm_allocations(|| graph.replay()), 0);
+
+        let (own, legacy) = (device.stream().unwrap(), Stream::from_raw(0));
+        let mut args = [Arg::input(&x), Arg::output(&mut y)];
+        // SAFETY: the legacy stream is ordered between the making and the freeing of the tensors.
+        unsafe {
+            device.order_streams(own, legacy).unwrap();
+            assert_eq!(warm_allocations(|| row_sums_kernel().launch_on(legacy, &mut args)), 0);
+            device.order_streams(legacy, own).unwrap();
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 mod allocations;
 mod common;
+mod cuda;
+mod graphs;
 mod hazards;
 mod interpreter;
 mod language;

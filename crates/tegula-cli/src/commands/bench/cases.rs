@@ -24,6 +24,8 @@ struct Selection<'a> {
     /// Never empty; an empty member leaves the types open.
     dtypes: Vec<Vec<DType>>,
     sizes: Vec<Size>,
+    /// Supplies the extents that settings leave out.
+    default_size: Size,
 }
 
 pub(super) fn select(options: &Options, device: &Device) -> Result<Vec<Call>> {
@@ -43,12 +45,13 @@ pub(super) fn select(options: &Options, device: &Device) -> Result<Vec<Call>> {
         dtypes.push(Vec::new());
     }
     let sizes = match options.size {
-        Some(size) => vec![size],
+        Some(size) => vec![size.on(device)],
         // The interpreter would take hours over the large shapes.
         None if *device == Device::reference()? => vec![Size::Small],
-        None => vec![Size::Small, Size::Large],
+        None => vec![Size::Small, Size::Large.on(device)],
     };
-    let selection = Selection { options, settings, shapes, dtypes, sizes };
+    let default_size = options.size.unwrap_or(Size::Large).on(device);
+    let selection = Selection { options, settings, shapes, dtypes, sizes, default_size };
 
     let mut calls = Vec::new();
     for entry in &named {
@@ -132,7 +135,7 @@ impl Selection<'_> {
         extent_names: &[String],
         lengths: &HashMap<String, usize>,
     ) -> Result<Vec<(HashMap<String, usize>, Size)>> {
-        let size = self.options.size.unwrap_or(Size::Large);
+        let size = self.default_size;
         match (self.shapes.is_empty(), lengths.is_empty()) {
             (true, true) => Ok(self.sizes.iter().map(|&size| (HashMap::new(), size)).collect()),
             (true, false) => Ok(vec![(lengths.clone(), size)]),

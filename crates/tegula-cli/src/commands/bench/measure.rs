@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use tegula::Device;
+use tegula::{Arg, Device, Graph, Kernel};
 
 use super::work::Work;
 use super::{check, elements};
@@ -15,6 +15,10 @@ use crate::error::Result;
 const SEED: u64 = 1;
 /// Quick launches are timed in batches of at least this long, beside which reading the clock is nothing.
 const SHORTEST_BATCH: Duration = Duration::from_micros(50);
+/// Long enough for the host to queue the next batch meanwhile, and to hide the start of a graph.
+const SHORTEST_GPU_BATCH: Duration = Duration::from_millis(1);
+/// Launches with nothing to do never fill a batch.
+const LARGEST_GPU_BATCH: u32 = 1024;
 const FEWEST_BATCHES: usize = 3;
 
 /// In seconds.
@@ -41,6 +45,7 @@ pub(super) fn measure(call: &Call, device: &Device, budget: Duration) -> Result<
 
     let start = Instant::now();
     call.kernel.launch(&mut call.arguments(&mut operands)?)?;
+    device.synchronize()?;
     let first = start.elapsed().as_secs_f64();
 
     let outputs: Vec<_> = operands[inputs.len()..].iter().map(Operand::to_array).collect::<Result<_>>()?;
@@ -48,7 +53,10 @@ pub(super) fn measure(call: &Call, device: &Device, budget: Duration) -> Result<
     drop((inputs, outputs));
 
     let mut arguments = call.arguments(&mut operands)?;
-    let mut times = time(budget, || call.kernel.launch(&mut arguments))?;
+    let mut times = match device.cuda_index() {
+        Some(_) => time_on_gpu(device, budget, &call.kernel, &mut arguments)?,
+        None => time(budget, || call.kernel.launch(&mut arguments))?,
+    };
     times.sort_by(f64::total_cmp);
     Ok(Timing { first, median: times[times.len() / 2], best: times[0] })
 }
@@ -66,6 +74,37 @@ fn time(budget: Duration, mut launch: impl FnMut() -> tegula::Result<()>) -> Res
         }
     }
     Ok(times)
+}
+
+/// As [`time`], on the GPU's clock. A batch is one graph, so that the host's cost of a launch is left out.
+fn time_on_gpu(
+    device: &Device,
+    budget: Duration,
+    kernel: &Kernel,
+    arguments: &mut [Arg],
+) -> Result<Vec<f64>> {
+    let mut batch_size = 1;
+    let batch = loop {
+        // SAFETY: the graph does not outlive this function, which borrows the arguments and waits for each replay.
+        let batch = unsafe {
+            device.record_unchecked(|| (0..batch_size).try_for_each(|_| kernel.launch(arguments)))
+        }?;
+        if time_replay(&batch)? >= SHORTEST_GPU_BATCH || batch_size >= LARGEST_GPU_BATCH {
+            break batch;
+        }
+        batch_size *= 4;
+    };
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < FEWEST_BATCHES || start.elapsed() < budget {
+        times.push(time_replay(&batch)?.as_secs_f64() / f64::from(batch_size));
+    }
+    Ok(times)
+}
+
+fn time_replay(batch: &Graph) -> tegula::Result<Duration> {
+    // With one replay ahead of it, the timed one is already queued when its clock starts.
+    batch.replay()?;
+    batch.device().time(|| batch.replay())
 }
 
 /// The bandwidth of a plain copy, which depends on how much of it the caches hold.

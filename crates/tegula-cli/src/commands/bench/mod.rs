@@ -96,6 +96,11 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
     drop(progress);
 
     terminal::print(table.finish())?;
+    if device.cuda_index().is_some() {
+        terminal::print(
+            "Best and median are on the GPU's clock, and leave out the host's cost of a launch.",
+        )?;
+    }
     if failures.is_empty() {
         return Ok(());
     }
