@@ -71,6 +71,16 @@ fn a_card_is_the_default_and_can_be_planned_as_an_older_one() {
 }
 
 #[test]
+fn the_thread_is_left_as_it_was_found() {
+    let folder = Folder::new();
+    install(&folder, [13_000, 0, 90], "");
+    for line in ["run exp x=matrix.npy y=y.npy", "bench copy 0x4 --seconds 0"] {
+        let (code, text) = run(&folder, line, "");
+        assert!(code.is_some(), "the fake driver aborted `{line}`: {text}");
+    }
+}
+
+#[test]
 fn a_real_card_runs_explains_and_times_kernels() {
     let folder = Folder::new();
     if !folder.succeeds("devices").contains("cuda:0") {

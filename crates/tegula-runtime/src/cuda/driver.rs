@@ -33,10 +33,8 @@ pub struct Properties {
     /// Ten times the major compute capability plus the minor: 90 for sm_90.
     pub capability: u32,
     pub multiprocessors: u32,
-    pub threads_per_multiprocessor: u32,
     /// The most shared memory that one program can be allowed.
     pub shared_bytes_per_program: u32,
-    pub shared_bytes_per_multiprocessor: u32,
     pub l2_bytes: u64,
     pub memory_bytes: u64,
 }

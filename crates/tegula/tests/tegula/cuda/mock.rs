@@ -51,9 +51,7 @@ impl Mock {
             name: "Mock".to_owned(),
             capability: 90,
             multiprocessors: 132,
-            threads_per_multiprocessor: 2048,
             shared_bytes_per_program: 227 << 10,
-            shared_bytes_per_multiprocessor: 228 << 10,
             l2_bytes: 50 << 20,
             memory_bytes: 128 << 20,
         };
