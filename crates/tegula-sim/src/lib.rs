@@ -10,6 +10,7 @@ mod instructions;
 mod machine;
 mod options;
 mod ptx;
+pub mod ptxas;
 mod tensor_map;
 
 pub use driver::Simulator;

@@ -24,15 +24,20 @@ impl Python {
     }
 }
 
-fn set_up() -> Outcome {
+/// The command `pip install`, in an environment that may still be empty.
+pub(crate) fn pip_install() -> Outcome<Command> {
     if !succeeds(module("pip").arg("--version")) {
         run(Command::new("python3").args(["-m", "venv", DIRECTORY]))?;
     }
+    let mut command = module("pip");
+    command.args(["install", "--disable-pip-version-check"]);
+    Ok(command)
+}
+
+fn set_up() -> Outcome {
     // The dev profile reuses what the Rust tests built. Most of PyTorch is never imported, so compiling
     // its bytecode ahead would be wasted. mypy reads the types of what the tests install.
-    run(module("pip")
-        .args(["install", "--no-compile", "--disable-pip-version-check", ".[test,lint]"])
-        .env("MATURIN_PEP517_ARGS", "--profile dev"))
+    run(pip_install()?.args(["--no-compile", ".[test,lint]"]).env("MATURIN_PEP517_ARGS", "--profile dev"))
 }
 
 fn module(name: &str) -> Command {

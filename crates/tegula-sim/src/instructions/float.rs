@@ -33,7 +33,8 @@ pub(super) fn arithmetic(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
     {
         return Ok(action);
     }
-    Ok(in_double(operation(name, ty, keeps_nan), ty, flushes, (destination, [x, y, z])))
+    // The interpreter's `exp2_approx` flushes its own result, and takes a subnormal operand as it is.
+    Ok(in_double(operation(name, ty, keeps_nan), ty, flushes && name != "ex2", (destination, [x, y, z])))
 }
 
 #[inline(always)]
