@@ -24,6 +24,19 @@ impl Layout {
         Self::arrange(shape, &order, GUARD, |_| Spacing::DENSE)
     }
 
+    /// Rows start at multiples of eight elements, and the last two dimensions may be exchanged.
+    pub(crate) fn aligned(shape: Vec<usize>, rng: &mut Rng) -> Self {
+        let mut order: Vec<usize> = (0..shape.len()).rev().collect();
+        if order.len() >= 2 && rng.percent(30) {
+            order.swap(0, 1);
+        }
+        let mut unit = 8;
+        Self::arrange(shape, &order, GUARD, |length| {
+            // Only the innermost dimension needs padding.
+            Spacing { step: 1, padding: length.next_multiple_of(std::mem::replace(&mut unit, 1)) - length }
+        })
+    }
+
     pub(crate) fn random(shape: Vec<usize>, may_broadcast: bool, rng: &mut Rng) -> Self {
         if rng.percent(45) {
             return Self::dense(shape);

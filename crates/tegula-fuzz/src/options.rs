@@ -10,6 +10,8 @@ pub enum Feature {
     /// Shifted, strided, flattened, gathered and masked accesses.
     Indexing,
     Maths,
+    /// Among the maths functions, the one whose bits may differ from device to device.
+    Exp2Approx,
     Reductions,
     Scans,
     Mma,
@@ -30,6 +32,7 @@ impl Feature {
         Self::Layouts,
         Self::Indexing,
         Self::Maths,
+        Self::Exp2Approx,
         Self::Reductions,
         Self::Scans,
         Self::Mma,
@@ -49,12 +52,14 @@ pub struct Options {
     /// The most nests in a kernel.
     pub nests: u32,
     pub features: Vec<Feature>,
+    /// Whether to favour what matrix units and their pipelines handle. See [`products`](Self::products).
+    pub favours_products: bool,
 }
 
 impl Options {
     /// One small, shallow nest with only `features`. With none it is pointwise, on dense tensors.
     pub fn simple(features: &[Feature]) -> Self {
-        Self { work: 2_000, depth: 2, nests: 1, features: features.to_vec() }
+        Self { work: 2_000, depth: 2, nests: 1, features: features.to_vec(), favours_products: false }
     }
 
     /// Every feature, at a size that varies with `seed`.
@@ -65,7 +70,13 @@ impl Options {
             3..=6 => (10_000, 2, 2),
             _ => (60_000, 2, 1),
         };
-        Self { work, depth, nests, features: Feature::ALL.to_vec() }
+        Self { work, depth, nests, features: Feature::ALL.to_vec(), favours_products: false }
+    }
+
+    /// One nest around a product of `f16`, `bf16` or `f32`, or around two that are chained in a loop. Extents
+    /// are mostly 8 to 300, and operands mostly plain loads of aligned tensors that are dense or transposed.
+    pub fn products() -> Self {
+        Self { work: 60_000, depth: 1, favours_products: true, ..Self::simple(Feature::ALL) }
     }
 
     #[must_use]

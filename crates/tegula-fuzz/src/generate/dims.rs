@@ -112,8 +112,9 @@ impl Generator<'_> {
     }
 
     fn whole(&mut self, limit: usize) -> Whole {
+        let least = if self.options.favours_products && limit >= 8 { 8 } else { 0 };
         let fitting: Vec<Whole> =
-            self.wholes.iter().copied().filter(|old| old.length.count <= limit).collect();
+            self.wholes.iter().copied().filter(|old| (least..=limit).contains(&old.length.count)).collect();
         if !fitting.is_empty() && self.rng.percent(25) {
             return self.rng.pick(&fitting);
         }
@@ -140,6 +141,11 @@ impl Generator<'_> {
     }
 
     fn count(&mut self, limit: usize) -> usize {
+        if self.options.favours_products && limit >= 8 {
+            let count = self.rng.usize(8..=limit.min(300));
+            let unit = self.rng.weighted(&[(2, 1), (5, 8), (3, 64)]);
+            return if count < unit { count / 8 * 8 } else { count / unit * unit };
+        }
         let count = match self.rng.u32(if self.wants_long { 48..100 } else { 0..100 }) {
             0..2 => 0,
             2..7 => 1,

@@ -61,7 +61,10 @@ impl Generator<'_> {
             }
             32..42 => Elementwise::Unary(self.rng.pick(&[Neg, Abs, Not])),
             45..65 if dtype.is_float() && self.options.has(Feature::Maths) => {
-                Elementwise::Math(self.rng.pick(FUNCTIONS))
+                Elementwise::Math(match self.rng.pick(FUNCTIONS) {
+                    MathFn::Exp2Approx if !self.options.has(Feature::Exp2Approx) => MathFn::Exp2,
+                    function => function,
+                })
             }
             _ => Elementwise::Binary(self.binary_op(dtype)),
         };

@@ -115,6 +115,8 @@ struct Generator<'a> {
 impl Generator<'_> {
     /// Whether `feature` is on and a chance in percent comes up.
     fn tries(&mut self, feature: Feature, chance: u32) -> bool {
+        let hinders_products = matches!(feature, Feature::Indexing | Feature::Spans | Feature::Memory);
+        let chance = if self.options.favours_products && hinders_products { chance / 4 } else { chance };
         self.options.has(feature) && self.rng.percent(chance)
     }
 
@@ -138,6 +140,11 @@ impl Generator<'_> {
         } else {
             self.rng.weighted(&[(3, DType::F32), (1, DType::I32)])
         }
+    }
+
+    /// A type that matrix units or their pipelines take.
+    fn matrix_dtype(&mut self) -> DType {
+        self.rng.weighted(&[(2, DType::F16), (2, DType::BF16), (1, DType::F32)])
     }
 
     fn dtype_where(&mut self, is_suitable: impl Fn(DType) -> bool) -> DType {

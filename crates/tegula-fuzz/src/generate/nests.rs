@@ -50,7 +50,7 @@ impl Generator<'_> {
     }
 
     fn nest(&mut self, is_top_level: bool) {
-        let is_product = self.tries(Feature::Mma, 22);
+        let is_product = self.options.favours_products || self.tries(Feature::Mma, 22);
         self.wants_long = self.rng.percent(if is_product { 70 } else { 20 });
         let (target, dims) = if !self.targets.is_empty() && self.tries(Feature::Memory, 25) {
             let target = self.targets.swap_remove(self.rng.usize(..self.targets.len()));
@@ -76,11 +76,15 @@ impl Generator<'_> {
     }
 
     fn new_target(&mut self, is_top_level: bool, is_product: bool) -> (Target, Vec<Dim>) {
-        let ranks = if is_product { [0, 1, 12, 5, 2] } else { [1, 4, 9, 4, 2] };
-        let rank = self.rng.weighted(&Vec::from_iter(ranks.into_iter().zip(0..)));
-        // What is left over is for the axes that expressions combine over.
-        let share = if is_product { 4 } else { self.rng.pick(&[1, 4, 16, 64]) };
-        let (dims, dtype) = (self.new_dims(rank, &[], self.room(&[]) / share), self.dtype());
+        let (dims, dtype) = if self.options.favours_products {
+            (self.matrix_dims(), self.matrix_dtype())
+        } else {
+            let ranks = if is_product { [0, 1, 12, 5, 2] } else { [1, 4, 9, 4, 2] };
+            let rank = self.rng.weighted(&Vec::from_iter(ranks.into_iter().zip(0..)));
+            // What is left over is for the axes that expressions combine over.
+            let share = if is_product { 4 } else { self.rng.pick(&[1, 4, 16, 64]) };
+            (self.new_dims(rank, &[], self.room(&[]) / share), self.dtype())
+        };
         let wholes: Vec<_> = dims.iter().map(|dim| dim.whole).collect();
         let shape: Vec<_> = wholes.iter().map(|whole| whole.length).collect();
         let is_scratch = is_top_level && self.tries(Feature::Memory, 20);
@@ -90,6 +94,16 @@ impl Generator<'_> {
             self.output(dtype, &shape)
         };
         (Target { tensor, wholes, is_scratch }, dims)
+    }
+
+    /// Rows and columns, at times after a short batch.
+    fn matrix_dims(&mut self) -> Vec<Dim> {
+        let batches = usize::from(self.rng.percent(25));
+        let batch = self.new_dims(batches, &[], 3);
+        (0..2).fold(batch, |dims, _| {
+            let next = self.new_dims(1, &dims, self.room(&dims));
+            [dims, next].concat()
+        })
     }
 
     /// Puts up to `wrappers` more loops, ranges and conditions around the nest's stores.
@@ -106,6 +120,10 @@ impl Generator<'_> {
         let mut places: Vec<usize> = (0..dims.len()).filter(|&place| can_cut(&dims[place])).collect();
         if self.rng.percent(40) {
             self.rng.shuffle(&mut places);
+        }
+        if self.options.favours_products && !is_parallel && !places.is_empty() && self.rng.percent(85) {
+            let wrappers = if self.rng.percent(75) { 0 } else { wrappers };
+            return self.parallel(nest, dims, &places, wrappers);
         }
         let has_axis = u32::from(!places.is_empty());
         let choice = self.rng.weighted(&[

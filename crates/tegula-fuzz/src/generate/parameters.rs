@@ -72,7 +72,9 @@ impl Generator<'_> {
         let is_output = role == TensorRole::Output;
         let (values, counts): (Vec<_>, _) = shape.iter().map(|length| (length.value, length.count)).unzip();
         self.unbound.retain(|whole| !values.contains(&whole.length.value));
-        let layout = if self.options.has(Feature::Layouts) {
+        let layout = if self.options.favours_products && self.rng.percent(88) {
+            Layout::aligned(counts, &mut self.rng)
+        } else if self.options.has(Feature::Layouts) {
             Layout::random(counts, !is_output, &mut self.rng)
         } else {
             Layout::dense(counts)

@@ -4,13 +4,15 @@ use tegula_ir::{BinaryOp, DType, Elementwise, MathFn, ReduceOp, Value};
 
 use super::carries::Window;
 use super::combine::EXACT_SUM;
-use super::dims::{Dim, axes, joined, volume};
+use super::dims::{Dim, axes, joined, volume, without_singles};
 use super::{Generator, Tile};
 use crate::chance::Chance;
+use crate::contents::Contents;
 use crate::options::Feature;
 
 /// A multiply-add costs the interpreter far less than a chain of elementwise operations.
 const EXTRA_ROOM: usize = 8;
+const FAVOURED_EXTRA_ROOM: usize = 32;
 
 /// Scores stay within this, so that every weight is a power of two from 2⁻⁶ to 1.
 const SCORE_LIMIT: f64 = 3.0;
@@ -34,13 +36,18 @@ struct Attention<'a> {
 impl Generator<'_> {
     /// The result has the type of an accumulator, whatever is asked for.
     pub(super) fn product(&mut self, _dtype: DType, dims: &[Dim], depth: u32) -> Tile {
-        let room = self.room(dims).max(1) * EXTRA_ROOM;
-        let dtype =
-            if self.rng.percent(60) { self.dtype_where(DType::is_float) } else { self.number_dtype() };
+        let is_favoured = self.options.favours_products && depth == self.options.depth;
+        let room = self.room(dims).max(1) * if is_favoured { FAVOURED_EXTRA_ROOM } else { EXTRA_ROOM };
+        let dtype = match is_favoured {
+            true => self.matrix_dtype(),
+            false if self.rng.percent(60) => self.dtype_where(DType::is_float),
+            false => self.number_dtype(),
+        };
         if dtype.is_float() && self.options.has(Feature::Reductions) && self.tries(Feature::Serial, 25) {
             return self.attention(dtype, dims, room);
         }
         let (sides, count) = (self.sides(dims), self.rng.weighted(&[(1, 0), (22, 1), (6, 2), (1, 3)]));
+        let count = if is_favoured && self.rng.percent(80) { 1 } else { count };
         let summed = self.inner_dims(count, dims, room);
         let limit = (EXACT_SUM / volume(&summed) as f64).sqrt();
         let operands = |inside: &mut Self, summed: &[Dim]| {
@@ -70,9 +77,14 @@ impl Generator<'_> {
     fn sides(&mut self, dims: &[Dim]) -> Sides {
         let mut dims = dims.to_vec();
         self.rng.shuffle(&mut dims);
+        if self.options.favours_products {
+            // A short dim is the batch.
+            dims.sort_by_key(|dim| dim.count() < 8);
+        }
         let (mut left, mut right) = (Vec::new(), Vec::new());
         for (place, dim) in dims.into_iter().enumerate() {
-            let side = if place < 2 && self.rng.percent(90) { place } else { self.rng.usize(..4) };
+            let is_own = place < 2 && (self.options.favours_products || self.rng.percent(90));
+            let side = if is_own { place } else { self.rng.usize(..4) };
             left.extend((side != 1).then_some(dim));
             right.extend((side != 0).then_some(dim));
         }
@@ -80,6 +92,10 @@ impl Generator<'_> {
     }
 
     fn factor(&mut self, dtype: DType, dims: &[Dim], limit: f64, depth: u32) -> Tile {
+        if self.options.favours_products && self.rng.percent(75) {
+            let operand = self.plain_load(dtype, &without_singles(dims), Contents::Small);
+            return self.whole_numbers(operand, limit);
+        }
         let depth = if self.rng.percent(60) { 0 } else { depth.min(2) };
         let tile = self.operand_of(ReduceOp::Sum, dtype, dims, depth);
         self.whole_numbers(tile, limit)
@@ -88,9 +104,10 @@ impl Generator<'_> {
     /// An online softmax between two products. Its weights are powers of two, so rescaling is exact.
     fn attention(&mut self, dtype: DType, dims: &[Dim], room: usize) -> Tile {
         let (sides, wide) = (self.sides(dims), dtype.accumulator());
-        let features = self.new_dims(1, dims, 24)[0];
+        let features = self.new_dims(1, dims, if self.options.favours_products { 128 } else { 24 })[0];
         let taken = joined(dims, &[features]);
-        let room = (4 * room / features.count().max(4)).max(1);
+        let room =
+            if self.options.favours_products { room } else { (4 * room / features.count().max(4)).max(1) };
         let window =
             if self.tries(Feature::Spans, 50) { self.window(&sides.left, &taken, room) } else { None };
         let keys = window.as_ref().map_or_else(|| self.inner_dims(1, &taken, room)[0], |window| window.dim);

@@ -29,6 +29,21 @@ fn each_feature_works_alone() {
 }
 
 #[test]
+fn favoured_products_are_large_and_independent_of_blocking() {
+    let cases: Vec<Case> = (0..40).map(|seed| Case::generate_with(seed, &Options::products())).collect();
+    let products = |case: &Case| case.kernel().to_string().matches(" mma ").count();
+    let is_large = |case: &&Case| case.extents().iter().filter(|&&extent| extent >= 32).count() >= 2;
+    assert!(cases.iter().all(|case| products(case) >= 1));
+    assert!(cases.iter().filter(|case| products(case) >= 2).count() >= 6);
+    assert!(cases.iter().filter(is_large).count() >= 20);
+    for case in &cases[..12] {
+        let [whole, blocked] = [InterpretOptions::WHOLE, InterpretOptions::with_block_size(48)]
+            .map(|options| case.interpret(&options));
+        case.compare(&whole, &blocked).unwrap();
+    }
+}
+
+#[test]
 fn a_seed_decides_its_case() {
     let (first, second) = (Case::generate(11), Case::generate(11));
     assert_eq!(first.to_string(), second.to_string());

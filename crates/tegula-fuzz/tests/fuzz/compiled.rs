@@ -1,10 +1,7 @@
 //! Random kernels under random plans, for every instruction set, against the interpreter.
-//!
-//! `TEGULA_FUZZ_SEEDS=1000..5000` runs other seeds.
 
 use std::ops::Range;
 
-use tegula_compiler::Choices;
 use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Target};
 use tegula_emulate::Word;
 use tegula_fuzz::Feature::{AllTypes, Indexing, Layouts, Mma, Serial};
@@ -14,6 +11,8 @@ use tegula_runtime::host::{Cpu, Feature};
 use tegula_runtime::llvm::{self, Output, Request};
 use tegula_runtime::loader::Module;
 use tegula_runtime::{Architecture, Pool};
+
+use crate::seeds;
 
 #[test]
 fn avx512_agrees_with_the_interpreter() {
@@ -54,20 +53,12 @@ fn machine_for(isa: Isa) -> Machine {
 }
 
 fn check(isa: Isa, usual_seeds: Range<u64>) {
-    let seeds = std::env::var("TEGULA_FUZZ_SEEDS").map_or(usual_seeds, |seeds| {
-        let (start, end) = seeds.split_once("..").expect("seeds such as 0..100");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
+    if !tegula_testing::is_selected("cpu") {
+        return;
+    }
     let multiplies_bf16_pairs = isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Bf16);
     let (machine, target) = (machine_for(isa), Target { multiplies_bf16_pairs, ..Target::typical(isa) });
-    let failures: Vec<(u64, String)> =
-        seeds.filter_map(|seed| Some((seed, run(seed, &machine, &target).err()?))).collect();
-    if let Some((_, shortest)) = failures.iter().min_by_key(|(_, report)| report.len()) {
-        let headline =
-            |(seed, report): &(u64, String)| format!("seed {seed}: {}\n", report.lines().next().unwrap());
-        let headlines: String = failures.iter().map(headline).collect();
-        panic!("{isa:?} fails:\n{headlines}\nThe simplest case:\n{shortest}");
-    }
+    seeds::check(&format!("{isa:?}"), usual_seeds, |seed| run(seed, &machine, &target));
 }
 
 fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
@@ -76,9 +67,8 @@ fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
     let case = if seed % 7 == 3 { Case::generate_with(seed, &products) } else { Case::generate(seed) };
     let (kernel, mut actual, mut packed) = (case.kernel(), case.buffers(), Packed::default());
     Packer::new(kernel, target).pack(kernel, &actual.arguments(), case.extents(), &mut packed);
-    let choices = if seed.is_multiple_of(5) { Choices::best() } else { Choices::random(seed) };
-    let planned =
-        cpu::plan(kernel, &packed.class, target, choices).map_err(|error| format!("{error}\n{case}"))?;
+    let planned = cpu::plan(kernel, &packed.class, target, seeds::choices(seed))
+        .map_err(|error| format!("{error}\n{case}"))?;
     let report = |error: &dyn std::fmt::Display| format!("{error}\nseed {seed}, {}", planned.describe());
 
     let (ir, isa) = (planned.llvm_ir().map_err(|error| report(&format!("{error}\n{case}")))?, target.isa);

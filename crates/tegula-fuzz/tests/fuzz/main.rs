@@ -2,3 +2,5 @@
 
 mod cases;
 mod compiled;
+mod gpu;
+mod seeds;

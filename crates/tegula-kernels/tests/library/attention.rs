@@ -1,7 +1,7 @@
 //! Attention.
 
 use tegula::DType::{BF16, F16, F32};
-use tegula::{Device, ErrorKind, Tensor};
+use tegula::{ErrorKind, Tensor};
 use tegula_kernels::catalogue::Value;
 
 use crate::harness::{Array, Case, Expected, case, check, drift, exactly, rounding, within};
@@ -90,7 +90,7 @@ fn a_nan_reaches_only_the_queries_that_see_it() {
 
 #[test]
 fn heads_must_form_whole_groups() {
-    for device in Device::all() {
+    for device in tegula_testing::devices() {
         let heads = |count| Tensor::<f32>::zeros(&device, [1, count, 2, 4]).unwrap();
         for kv_heads in [4, 0] {
             let (k, v) = (heads(kv_heads), heads(kv_heads));

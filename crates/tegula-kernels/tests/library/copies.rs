@@ -1,6 +1,7 @@
 //! `copy`, `transpose` and `cast`, which take every element type and leave no room for error.
 
-use tegula::{DType, Device, Element, Tensor, View, ViewMut, bf16, f16};
+use tegula::{DType, Element, Tensor, View, ViewMut, bf16, f16};
+use tegula_testing::devices;
 
 use crate::harness::{check, exactly};
 use crate::placement::{Layout, Placed, bytes};
@@ -111,7 +112,7 @@ fn awkward<T: Convert>() -> Vec<T> {
 fn check_cast<T: Convert, U: Convert>() {
     let sources = awkward::<T>();
     let shape = [1, sources.len()];
-    for device in Device::all() {
+    for device in devices() {
         let mut y = Tensor::<U>::zeros(&device, shape).unwrap();
         tegula_kernels::cast(&Tensor::from_slice(&device, &sources, shape).unwrap(), &mut y).unwrap();
         for (source, actual) in sources.iter().zip(y.to_vec().unwrap()) {
@@ -135,7 +136,7 @@ fn check_moves<T: Convert>() {
     let elements: Vec<T> = (0..rows * columns).map(|_| T::with_bits(random.u64(..))).collect();
     let transposed: Vec<T> =
         (0..rows * columns).map(|place| elements[place % rows * columns + place / rows]).collect();
-    for device in Device::all() {
+    for device in devices() {
         let placed =
             |shape: [usize; 2]| Placed::new(&device, Layout::Offset, &shape, &elements, T::with_bits(91));
         let (mut x, mut y) = (placed([rows, columns]), placed([columns, rows]));
@@ -178,16 +179,25 @@ fn moves_keep_the_bits_of_every_type() {
 #[test]
 fn a_stored_bool_is_zero_or_one_whatever_was_loaded() {
     let foreign: Vec<u8> = (0..=255).collect();
-    for device in Device::all() {
+    for device in devices() {
         for kernel in [tegula_kernels::copy::<bool>, tegula_kernels::transpose::<bool>] {
-            let mut stored = [9u8; 256];
-            let (source, target) = (foreign.as_ptr().cast(), stored.as_mut_ptr().cast());
-            // SAFETY: both arrays have 16 × 16 bytes, and only these views use them until the launch ends.
+            let [source, target] =
+                [&foreign[..], &[9; 256]].map(|bytes| Tensor::from_slice(&device, bytes, [256]).unwrap());
+            // SAFETY: both tensors have 16 × 16 bytes, and only these views use them until the launch ends.
             let (x, y) = unsafe {
-                let x = View::from_raw_parts(&device, source, [16, 16], [16, 1]);
-                (x, ViewMut::from_raw_parts(&device, target, [16, 16], [16, 1]))
+                let x = View::from_raw_parts(&device, source.view().as_ptr().cast(), [16, 16], [16, 1]);
+                (
+                    x,
+                    ViewMut::from_raw_parts(
+                        &device,
+                        target.view().as_ptr().cast_mut().cast(),
+                        [16, 16],
+                        [16, 1],
+                    ),
+                )
             };
             kernel(&x.unwrap(), &mut y.unwrap()).unwrap();
+            let stored: [u8; 256] = target.to_vec().unwrap().try_into().unwrap();
             assert_eq!(stored, std::array::from_fn(|place| u8::from(place != 0)), "on {device}");
         }
     }

@@ -13,6 +13,7 @@ use tegula_runtime::host::{Cpu, Feature};
 use tegula_runtime::llvm::{self, Output, Request};
 use tegula_runtime::loader::{Image, Module};
 use tegula_runtime::{Pool, Task};
+use tegula_testing::is_selected;
 
 const ISAS: [Isa; 3] = [Isa::Avx2, Isa::Avx512, Isa::Neon];
 
@@ -99,6 +100,9 @@ const HEADS: &[usize] = &[1, 8, 2048, 64];
 
 #[test]
 fn products_keep_a_whole_tile_of_accumulators_in_registers() {
+    if !is_selected("cpu") {
+        return;
+    }
     let launches = [
         Launch { kernel: library::matmul_kernel::<f32>(), shapes: &[SQUARE; 3] },
         Launch { kernel: library::matmul_kernel::<bf16>(), shapes: &[SQUARE; 3] },
@@ -125,6 +129,9 @@ fn products_keep_a_whole_tile_of_accumulators_in_registers() {
 
 #[test]
 fn rows_use_whole_vectors_and_no_gathers() {
+    if !is_selected("cpu") {
+        return;
+    }
     let kernels = [
         library::exp_kernel::<f32>(),
         library::softmax_kernel::<f32>(),
@@ -147,6 +154,9 @@ fn rows_use_whole_vectors_and_no_gathers() {
 
 #[test]
 fn only_outputs_beyond_the_cache_are_streamed() {
+    if !is_selected("cpu") {
+        return;
+    }
     for (isa, streaming) in [(Isa::Avx2, "vmovnt"), (Isa::Avx512, "vmovnt"), (Isa::Neon, "stnp")] {
         for (rows, streams) in [(64, false), (8192, true)] {
             let shape: &[usize] = &[rows, 4096];
@@ -158,6 +168,9 @@ fn only_outputs_beyond_the_cache_are_streamed() {
 
 #[test]
 fn narrow_floats_need_no_library_calls() {
+    if !is_selected("cpu") {
+        return;
+    }
     let kernels = [
         library::cast_kernel::<f64, f16>(),
         library::cast_kernel::<f64, bf16>(),
@@ -256,6 +269,9 @@ fn working_memory(launch: &Launch) -> u64 {
 
 #[test]
 fn working_memory_does_not_grow_with_the_rows() {
+    if !is_selected("cpu") {
+        return;
+    }
     let needs = |rows: usize| {
         let (matrix, heads): (&[usize], &[usize]) = (&[rows, 2048], &[1, 8, rows, 64]);
         let launches = [
@@ -272,6 +288,9 @@ fn working_memory_does_not_grow_with_the_rows() {
 
 #[test]
 fn results_depend_on_neither_threads_nor_alignment() {
+    if !is_selected("cpu") {
+        return;
+    }
     let launches = [
         Launch { kernel: library::matmul_kernel::<f32>(), shapes: &[&[150, 700], &[700, 190], &[150, 190]] },
         Launch { kernel: library::attention_kernel::<f32>(true), shapes: &[&[1, 1, 300, 40][..]; 4] },

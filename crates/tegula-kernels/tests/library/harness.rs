@@ -28,10 +28,14 @@ pub(crate) const fn case<const N: usize>(
 }
 
 impl<const N: usize> Case<N> {
-    /// Every device for a small case, and all but the interpreter for a large one.
-    pub(crate) fn devices(&self) -> Vec<Device> {
-        let is_small = self.sizes.iter().product::<usize>() <= 20_000;
-        Device::all().into_iter().filter(|device| is_small || device.name() != "reference").collect()
+    /// Every device for a small case. A large one is too slow for the interpreter, and a large matrix with no
+    /// product gets the same code on every simulated device.
+    pub(crate) fn devices(&self) -> impl Iterator<Item = Device> {
+        tegula_testing::devices_but(match self.sizes.iter().product::<usize>() {
+            ..=20_000 => &[],
+            _ if N == 2 => &["reference", "sm_80", "sm_89"],
+            _ => &["reference"],
+        })
     }
 }
 
@@ -184,7 +188,7 @@ fn launch<const N: usize>(
     let mut args: Vec<Arg<'_>> =
         views.iter_mut().enumerate().map(|(place, view)| view.arg(place == inputs.len())).collect();
     args.extend(scalars.iter().map(|&(parameter, value)| parameter.argument(value).unwrap()));
-    kernel.launch(&mut args).unwrap();
+    kernel.launch(&mut args).unwrap_or_else(|error| panic!("`{name}`, {case:?}, {values:?}: {error}"));
     drop(views);
     (seen, dtypes[inputs.len()], tensors[inputs.len()].values())
 }

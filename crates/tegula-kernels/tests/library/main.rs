@@ -1,5 +1,6 @@
 //! Holds every library kernel, on every device, to a reference written in plain `f64`.
 
+mod assembled;
 mod attention;
 mod catalogue;
 mod copies;

@@ -92,7 +92,7 @@ fn swiglu() {
 
 #[test]
 fn inputs_may_be_broadcast_and_may_share_memory() {
-    for device in tegula::Device::all() {
+    for device in tegula_testing::devices() {
         let vector = Tensor::from_slice(&device, &[1.0f32, 10.0, 100.0], [3]).unwrap();
         let across = vector.view().broadcast([3, 3]).unwrap();
         let down: View<'_, f32> = across.permute([1, 0]).unwrap();

@@ -95,7 +95,7 @@ fn a_launch_on_the_cpu_allocates_nothing() {
         });
     }
 
-    let device = Device::cpu().unwrap();
+    let Some(device) = crate::common::device("cpu") else { return };
     // On the caller alone, on all threads with scratch, and split with a workspace.
     for [rows, columns] in [[3, 4], [512, 1000], [1, 200_000]] {
         let x = Tensor::<f32>::zeros(&device, [rows, columns]).unwrap();
@@ -113,7 +113,7 @@ fn a_launch_or_a_replay_on_a_card_allocates_nothing() {
         parallel(m, |i| y.store(i, x.load((i, n)).sum(n)));
     }
 
-    let Ok(device) = Device::cuda(0) else { return };
+    let Some(device) = crate::common::device("cuda") else { return };
     // In one step, and split with a workspace.
     for [rows, columns] in [[3, 4], [1, 1 << 22]] {
         let x = Tensor::<f32>::zeros(&device, [rows, columns]).unwrap();

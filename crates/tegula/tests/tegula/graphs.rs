@@ -5,14 +5,7 @@ use std::{panic, thread};
 use tegula::prelude::*;
 use tegula::{ErrorKind, Result};
 
-use crate::common;
-
-/// With a card, if there is one.
-fn devices() -> Vec<Device> {
-    let mut devices = common::devices();
-    devices.extend(Device::cuda(0).ok().filter(|card| !devices.contains(card)));
-    devices
-}
+use crate::common::devices;
 
 /// `y += scale * x`
 #[kernel]

@@ -97,7 +97,7 @@ fn shapes_must_agree() {
 
 #[test]
 fn untyped_arguments_are_checked() {
-    let device = Device::cpu().unwrap();
+    let Some(device) = crate::common::device("cpu") else { return };
     let (x, w) = (zeros_on::<f32>(&device, &[2, 3]), zeros_on::<f32>(&device, &[3]));
     let (mut y, narrow) = (zeros_on::<f32>(&device, &[2, 3]), zeros_on::<f16>(&device, &[3]));
     let mut launch =

@@ -9,16 +9,15 @@ fn integers<const RANK: usize>(device: &Device, shape: [usize; RANK]) -> Tensor<
     Tensor::from_slice(device, &elements, shape).unwrap()
 }
 
-/// Holds the CPU to the interpreter.
+/// Holds every other device to the interpreter.
 fn assert_devices_agree(run: impl Fn(&Device) -> tegula::Result<Vec<f32>>) {
-    let [expected, actual] =
-        [Device::reference(), Device::cpu()].map(|device| run(&device.unwrap()).unwrap());
+    let expected = run(&Device::reference().unwrap()).unwrap();
     assert!(expected.iter().any(|&element| element != 0.0));
-    assert!(
-        expected == actual,
-        "first at {:?}",
-        expected.iter().zip(&actual).position(|(left, right)| left != right)
-    );
+    for device in tegula_testing::devices_but(&["reference"]) {
+        let actual = run(&device).unwrap_or_else(|error| panic!("{error}"));
+        let difference = expected.iter().zip(&actual).position(|(left, right)| left != right);
+        assert!(expected == actual, "first at {difference:?}");
+    }
 }
 
 #[test]

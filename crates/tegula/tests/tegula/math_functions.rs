@@ -116,14 +116,21 @@ fn inputs<T: Precision>(seed: u64) -> Vec<T> {
     (0..SAMPLES).map(|_| draw()).chain(hardest).chain(special_values()).collect()
 }
 
-/// Checks the reference device with `is_right`, and the others against the reference device.
+/// Checks every device with `is_right`, and against the first device.
 fn check_results<T: Precision, const N: usize>(
     operands: [&[T]; N],
     launch: impl Fn([&Tensor<T>; N], &mut Tensor<T>) -> tegula::Result<()>,
     is_right: impl Fn([f64; N], f64) -> bool,
 ) {
-    let outputs = outputs(operands, operands[0].len(), launch);
-    for (device, results) in &outputs {
+    check_outputs(operands, &outputs(operands, operands[0].len(), launch), is_right);
+}
+
+fn check_outputs<T: Precision, const N: usize>(
+    operands: [&[T]; N],
+    outputs: &[(String, Vec<T>)],
+    is_right: impl Fn([f64; N], f64) -> bool,
+) {
+    for (device, results) in outputs {
         for (place, &result) in results.iter().enumerate() {
             let (operands, result) = (operands.map(|operand| operand[place].into()), result.into());
             let first = outputs[0].1[place].into();
@@ -173,7 +180,11 @@ fn exp2_approx() {
         -126.0..128.0 if x.fract() != 0.0 => (result / x.exp2() - 1.0).abs() <= 2_f64.powi(-22),
         _ => same(result, f64::from(x.exp2() as f32)),
     };
-    check_results([&values], |[x], y| apply(x, y), is_right);
+    let mut outputs = outputs([&values], values.len(), |[x], y| apply(x, y));
+    // A card, which comes last, has an instruction for this function, and so bits of its own.
+    let of_card = outputs.split_off(outputs.len() - usize::from(tegula_testing::is_selected("cuda")));
+    check_outputs([&values], &outputs, is_right);
+    check_outputs([&values], &of_card, is_right);
     check_unary::<f64>(|[x], y| apply(x, y), f64::exp2, 1.0);
 }
 

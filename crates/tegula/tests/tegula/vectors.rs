@@ -2,23 +2,23 @@
 
 use std::fmt::Debug;
 
-use tegula::{Element, Result, Tensor};
+use tegula::{Device, Element, Result, Tensor};
 
 use crate::common::devices;
 
-/// Each device's name, and what `launch` leaves there in a vector of `length` zeros.
+/// Each device's description, and what `launch` leaves there in a vector of `length` zeros.
 pub(crate) fn outputs<T: Element, U: Element, const N: usize>(
     inputs: [&[T]; N],
     length: usize,
     launch: impl Fn([&Tensor<T>; N], &mut Tensor<U>) -> Result<()>,
 ) -> Vec<(String, Vec<U>)> {
-    let run = |device| {
+    let run = |device: Device| {
         let inputs = inputs.map(|input| Tensor::from_slice(&device, input, [input.len()]).unwrap());
         let mut output = Tensor::zeros(&device, [length]).unwrap();
         launch(inputs.each_ref(), &mut output).unwrap_or_else(|error| panic!("{}: {error}", device.name()));
-        (device.name().to_owned(), output.to_vec().unwrap())
+        (device.description(), output.to_vec().unwrap())
     };
-    devices().into_iter().map(run).collect()
+    devices().map(run).collect()
 }
 
 /// Checks that `launch` gives just `expected`. Zeros differ by sign, and all NaNs are alike.

@@ -3,15 +3,22 @@
 use std::sync::Arc;
 use std::thread;
 
+use tegula::__private::device_from_driver;
 use tegula::prelude::*;
 use tegula::{Arg, ErrorKind, Stream};
 use tegula_runtime::cuda::{self, Driver};
+use tegula_sim::Simulator;
 
 use super::real_driver;
+use crate::common::device;
 
 /// Each device that runs code, with its driver.
 fn gpus() -> impl Iterator<Item = (Device, Arc<dyn Driver>)> {
-    Device::cuda(0).ok().zip(real_driver()).into_iter()
+    let simulated = tegula_testing::is_selected("sm_90").then(|| {
+        let driver: Arc<dyn Driver> = Arc::new(Simulator::new(tegula_sim::Options::sm_90()));
+        (device_from_driver(Arc::clone(&driver), None).unwrap(), driver)
+    });
+    simulated.into_iter().chain(device("cuda").zip(real_driver()))
 }
 
 /// `y += x`, reversed by way of a workspace.
@@ -33,7 +40,7 @@ fn expected(start: i32, length: usize, times: i32) -> Vec<i32> {
 
 #[test]
 fn many_threads_launch_and_drop_their_arguments_early() {
-    for device in gpus().map(|(device, _)| device).chain(Device::cpu()) {
+    for device in gpus().map(|(device, _)| device).chain(device("cpu")) {
         thread::scope(|scope| {
             for number in 0..8 {
                 let (device, start, length) = (&device, 1000 * number, 300 << (number % 3));

@@ -1,0 +1,37 @@
+//! Runs a range of seeds, and reports those that fail.
+//!
+//! `TEGULA_FUZZ_SEEDS=1000..5000` runs other seeds than the usual ones.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use tegula_compiler::Choices;
+
+/// Fails with a line for each seed that `run` fails on, and the whole of the shortest report.
+pub(crate) fn check(subject: &str, usual_seeds: Range<u64>, run: impl Fn(u64) -> Result<(), String>) {
+    let seeds = std::env::var("TEGULA_FUZZ_SEEDS").map_or(usual_seeds, |seeds| {
+        let (start, end) = seeds.split_once("..").expect("seeds such as 0..100");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    let attempt = |seed| {
+        catch_unwind(AssertUnwindSafe(|| run(seed))).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str);
+            Err(format!("a panic: {}", message.or(panic.downcast_ref().copied()).unwrap_or_default()))
+        })
+    };
+    let failures: Vec<(u64, String)> = seeds.filter_map(|seed| Some((seed, attempt(seed).err()?))).collect();
+    if let Some((seed, shortest)) = failures.iter().min_by_key(|(_, report)| report.len()) {
+        let headline =
+            |(seed, report): &(u64, String)| format!("seed {seed}: {}\n", report.lines().next().unwrap());
+        let headlines: String = failures.iter().map(headline).collect();
+        panic!(
+            "{subject} fails on {} seeds:\n{headlines}\nThe simplest is seed {seed}:\n{shortest}",
+            failures.len()
+        );
+    }
+}
+
+/// The default plan for one seed in five, and otherwise a random one.
+pub(crate) fn choices(seed: u64) -> Choices {
+    if seed.is_multiple_of(5) { Choices::best() } else { Choices::random(seed) }
+}

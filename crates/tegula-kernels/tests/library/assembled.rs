@@ -1,0 +1,148 @@
+//! NVIDIA's assembler takes every kernel's PTX, and finds nothing in it that would make it slow.
+
+use std::ptr::without_provenance_mut;
+
+use tegula::DType::{BF16, F16, F32};
+use tegula::{Arg, DType, Device, Known};
+use tegula_compiler::gpu::Target;
+use tegula_kernels::catalogue::{self, Entry, Kind, Value};
+use tegula_sim::{Options, ptxas};
+
+/// A launch on tensors that are dense, but for one that may have its last two dimensions exchanged.
+#[derive(Debug)]
+struct Case {
+    dtype: DType,
+    inputs: Vec<Vec<usize>>,
+    transposed: Option<usize>,
+    /// The value of every constant.
+    flag: bool,
+}
+
+fn cases(entry: &Entry) -> Vec<Case> {
+    let plain = |dtype, inputs| Case { dtype, inputs, transposed: None, flag: false };
+    let product = |dtype, batch: &[usize], [m, n, k]: [usize; 3]| {
+        plain(dtype, vec![[batch, &[m, k]].concat(), [batch, &[k, n]].concat()])
+    };
+    let attention = |dtype, [batch, heads, kv_heads, queries, keys, d]: [usize; 6], flag| {
+        let keys = vec![batch, kv_heads, keys, d];
+        Case { flag, ..plain(dtype, vec![vec![batch, heads, queries, d], keys.clone(), keys]) }
+    };
+    let rows = |(dtype, rows, columns): (DType, usize, usize)| {
+        let inputs = entry.parameters().iter().filter(|parameter| parameter.kind() == Kind::Input);
+        let shape = |name| match (entry.name(), name) {
+            ("rms_norm" | "layer_norm", "w" | "b") => vec![columns],
+            ("rope", "cos" | "sin") => vec![rows, columns / 2],
+            ("rope", _) => vec![rows, columns / 2 * 2],
+            _ => vec![rows, columns],
+        };
+        plain(dtype, inputs.map(|input| shape(input.name())).collect())
+    };
+    match entry.name() {
+        "matmul" => vec![
+            product(BF16, &[], [4096; 3]),
+            Case { transposed: Some(1), ..product(F16, &[], [4096, 14336, 4096]) },
+            product(BF16, &[], [1024; 3]),
+            product(BF16, &[], [16, 14336, 4096]),
+            product(BF16, &[], [1, 4096, 4096]),
+            product(BF16, &[], [4097, 4099, 4101]),
+            product(F32, &[], [4096; 3]),
+            product(F32, &[], [513, 257, 129]),
+        ],
+        "batch_matmul" => vec![product(BF16, &[8], [1024; 3]), product(F32, &[3], [127, 193, 61])],
+        "linear_gelu" => [[4096, 14336, 4096], [4097, 4099, 4101]]
+            .map(|[m, n, k]| plain(BF16, vec![vec![m, k], vec![n, k], vec![n]]))
+            .into(),
+        "attention" => vec![
+            attention(BF16, [4, 32, 32, 4096, 4096, 128], false),
+            attention(BF16, [1, 32, 8, 16384, 16384, 128], true),
+            attention(F16, [8, 32, 32, 1536, 1536, 64], true),
+            attention(BF16, [8, 32, 8, 1, 8192, 128], false),
+            attention(BF16, [1, 8, 2, 1001, 2053, 80], true),
+        ],
+        _ => [(BF16, 16384, 4096), (BF16, 4099, 4099), (F32, 64, 131_072)].map(rows).into(),
+    }
+}
+
+fn ptx(entry: &Entry, case: &Case, device: &Device) -> tegula::Result<String> {
+    let suitable = entry.dtypes().filter(|dtypes| dtypes[0] == case.dtype);
+    // The output of `cast` is the other common type.
+    let dtypes =
+        suitable.max_by_key(|dtypes| [F32, BF16].iter().all(|dtype| dtypes.contains(dtype))).unwrap();
+    let of_kind = |kind| entry.parameters().iter().filter(move |parameter| parameter.kind() == kind);
+    let constants: Vec<Value> = of_kind(Kind::Constant).map(|_| Value::Bool(case.flag)).collect();
+    let kernel = entry.kernel(dtypes, &constants)?;
+
+    let mut known: Vec<Known<'_>> = case.inputs.iter().map(|shape| Known::shape(shape)).collect();
+    known.resize(dtypes.len() + of_kind(Kind::Scalar).count(), Known::nothing());
+    let shapes: Vec<Vec<usize>> = kernel.infer_shapes(&known)?.into_iter().flatten().collect();
+    let strides: Vec<_> = shapes
+        .iter()
+        .enumerate()
+        .map(|(place, shape)| strides(shape, case.transposed == Some(place)))
+        .collect();
+    let tensor = |place: usize| {
+        let (address, is_output) = (without_provenance_mut((place + 1) << 40), place >= case.inputs.len());
+        // SAFETY: explaining a launch touches no element.
+        unsafe {
+            Arg::from_raw_parts(device, address, dtypes[place], &shapes[place], &strides[place], is_output)
+        }
+    };
+    let mut args: Vec<Arg<'_>> = (0..dtypes.len()).map(tensor).collect();
+    for scalar in of_kind(Kind::Scalar) {
+        args.push(scalar.argument(Value::Float(0.125))?);
+    }
+    Ok(kernel.explain(&args)?.assembly().unwrap().to_owned())
+}
+
+fn strides(shape: &[usize], transposed: bool) -> Vec<isize> {
+    let mut strides: Vec<isize> =
+        (1..=shape.len()).map(|next| shape[next..].iter().product::<usize>() as isize).collect();
+    if let (true, [.., rows, _], [.., row_stride, column_stride]) = (transposed, shape, &mut strides[..]) {
+        (*row_stride, *column_stride) = (1, *rows as isize);
+    }
+    strides
+}
+
+fn check(options: Options, architecture: &str) {
+    // Planning for sm_89 is checked wherever sm_80 is.
+    let name = if options.capability == 90 { "sm_90" } else { "sm_80" };
+    if !tegula_testing::is_selected(name) || !ptxas::available() {
+        return;
+    }
+    let multiprocessors = Target::typical(options.capability).multiprocessors;
+    let device = tegula_testing::simulated(Options { multiprocessors, ..options });
+    let mut failures = Vec::new();
+    for entry in catalogue::entries() {
+        for case in cases(entry) {
+            let ptx = ptx(entry, &case, &device).map_err(|error| error.to_string());
+            let problems = match ptx.and_then(|ptx| ptxas::assemble(&ptx, architecture)) {
+                Ok(log) => ptxas::slowdowns(&log).join("\n  "),
+                Err(error) => error,
+            };
+            if !problems.is_empty() {
+                failures.push(format!("`{}`, {case:?}:\n  {problems}", entry.name()));
+            }
+        }
+    }
+    assert!(
+        failures.is_empty(),
+        "{} cases fail for {architecture}:\n{}",
+        failures.len(),
+        failures.join("\n")
+    );
+}
+
+#[test]
+fn ptxas_finds_no_slowdown_for_sm_80() {
+    check(Options::sm_80(), "sm_80");
+}
+
+#[test]
+fn ptxas_finds_no_slowdown_for_sm_89() {
+    check(Options::sm_89(), "sm_89");
+}
+
+#[test]
+fn ptxas_finds_no_slowdown_for_sm_90a() {
+    check(Options::sm_90(), "sm_90a");
+}
