@@ -3,7 +3,7 @@
 use super::lanewise::{by_integer, wrong_type};
 use super::rounding::widen;
 use super::{Action, compute};
-use crate::machine::{Lanes, Register, Registers, Word, vectorised};
+use crate::machine::{LANE_BITS, Lanes, Register, Registers, Word, vectorised};
 use crate::ptx::{Decoded, Decoder, Type};
 
 /// For which outcomes a comparison holds: less, equal, greater and unordered.
@@ -28,14 +28,15 @@ fn outcomes(name: &str, ty: Type) -> Option<Outcomes> {
 }
 
 #[inline(always)]
-fn holding<T: PartialOrd>(x: [T; 32], y: [T; 32], [less, equal, greater, unordered]: Outcomes) -> Lanes {
-    let mut lanes = 0;
-    for (lane, (x, y)) in x.iter().zip(&y).enumerate() {
-        let ordered = (x <= y) | (x > y);
-        lanes |=
-            u32::from((x < y) & less | (x == y) & equal | (x > y) & greater | !ordered & unordered) << lane;
+fn holding<T: PartialOrd>(x: [T; 32], y: [T; 32], outcomes: Outcomes) -> Lanes {
+    let (mut less, mut equal, mut greater) = (0, 0, 0);
+    for ((x, y), bit) in x.iter().zip(&y).zip(LANE_BITS) {
+        less |= if x < y { bit } else { 0 };
+        equal |= if x == y { bit } else { 0 };
+        greater |= if x > y { bit } else { 0 };
     }
-    lanes
+    let by_outcome = [less, equal, greater, !(less | equal | greater)].into_iter().zip(outcomes);
+    by_outcome.fold(0, |holding, (lanes, holds)| if holds { holding | lanes } else { holding })
 }
 
 type Test = fn(&Registers, Type, [Register; 2], Outcomes) -> Lanes;

@@ -1,8 +1,5 @@
 //! Float arithmetic.
 
-use tegula_ir::scalar::evaluate;
-use tegula_ir::{Elementwise, MathFn, Scalar};
-
 use super::Action;
 use super::lanewise::{active_lanes, all_lanes, wrong_type};
 use super::rounding::{Rounding, flush, narrow, widen};
@@ -19,13 +16,13 @@ pub(super) fn arithmetic(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
     match name {
         "add" | "sub" | "mul" => drop(decoder.flag("rn")),
         "fma" | "mad" => decoder.require(&["rn"])?,
-        "rcp" | "ex2" if ty == Type::F32 && flushes && decoder.flag("approx") => {}
+        "rcp" if ty == Type::F32 && flushes && decoder.flag("approx") => {}
         "div" | "sqrt" | "rcp" if matches!(ty, Type::F32 | Type::F64) => decoder.require(&["rn"])?,
-        "div" | "sqrt" | "rcp" | "ex2" => return Err("this form is not simulated".into()),
+        "div" | "sqrt" | "rcp" => return Err("this form is not simulated".into()),
         _ => {}
     }
     let (destination, [x]) = decoder.signature(ty, [ty])?;
-    let y = if matches!(name, "neg" | "abs" | "sqrt" | "rcp" | "ex2") { x } else { decoder.source(ty)? };
+    let y = if matches!(name, "neg" | "abs" | "sqrt" | "rcp") { x } else { decoder.source(ty)? };
     let z = if matches!(name, "fma" | "mad") { decoder.source(ty)? } else { x };
     if ty == Type::F32
         && !flushes
@@ -33,12 +30,14 @@ pub(super) fn arithmetic(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
     {
         return Ok(action);
     }
-    // The interpreter's `exp2_approx` flushes its own result, and takes a subnormal operand as it is.
-    Ok(in_double(operation(name, ty, keeps_nan), ty, flushes && name != "ex2", (destination, [x, y, z])))
+    if ty == Type::F64 && name == "fma" {
+        return Ok(all_lanes((destination, [x, y, z]), |[x, y, z]: [f64; 3]| x.mul_add(y, z)));
+    }
+    Ok(in_double(operation(name, ty, keeps_nan), ty, flushes, (destination, [x, y, z])))
 }
 
 #[inline(always)]
-fn canonical(value: f32) -> u32 {
+pub(super) fn canonical(value: f32) -> u32 {
     if value.is_nan() { 0x7fff_ffff } else { value.to_bits() }
 }
 
@@ -55,6 +54,8 @@ fn common_single(
         "sub" => all_lanes(binary, |[x, y]: [f32; 2]| canonical(x - y)),
         "mul" => all_lanes(binary, |[x, y]: [f32; 2]| canonical(x * y)),
         "div" => all_lanes(binary, |[x, y]: [f32; 2]| canonical(x / y)),
+        "neg" => all_lanes(binary, |[x, _]: [f32; 2]| canonical(-x)),
+        "abs" => all_lanes(binary, |[x, _]: [f32; 2]| canonical(x.abs())),
         "copysign" => all_lanes(binary, |[x, y]: [f32; 2]| y.copysign(x)),
         "fma" | "mad" => {
             all_lanes((destination, [x, y, z]), |[x, y, z]: [f32; 3]| canonical(x.mul_add(y, z)))
@@ -95,12 +96,6 @@ fn operation(name: &str, ty: Type, keeps_nan: bool) -> Operation {
         ("min", true) => |[x, y, _]| extreme(x, y, false, true),
         ("max", false) => |[x, y, _]| extreme(x, y, true, false),
         ("max", true) => |[x, y, _]| extreme(x, y, true, true),
-        ("ex2", _) => |[x, ..]| {
-            widen(
-                Type::F32,
-                evaluate(Elementwise::Math(MathFn::Exp2Approx), &[Scalar::from(x as f32)]).bits(),
-            )
-        },
         _ if ty == Type::F64 => |[x, y, z]| x.mul_add(y, z),
         _ => |[x, y, z]| sum_rounded_to_odd(x * y, z),
     }

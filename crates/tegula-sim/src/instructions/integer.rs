@@ -29,6 +29,12 @@ pub(super) fn arithmetic(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
         "min" => by_integer!(ty, T => all_lanes(operands, |[x, y]: [T; 2]| x.min(y))),
         "max" => by_integer!(ty, T => all_lanes(operands, |[x, y]: [T; 2]| x.max(y))),
         // PTX leaves division by zero unspecified.
+        "div" if ty == Type::Unsigned(32) => {
+            active_lanes(operands, |[x, y]| x.checked_div(y).unwrap_or(POISON))
+        }
+        "rem" if ty == Type::Unsigned(32) => {
+            active_lanes(operands, |[x, y]| x.checked_rem(y).unwrap_or(POISON))
+        }
         "div" => {
             active_lanes(operands, move |[x, y]| ty.integer(x).checked_div(ty.integer(y)).map_or(POISON, low))
         }
@@ -51,14 +57,12 @@ pub(super) fn multiply(adds: bool, decoder: &mut Decoder) -> Decoded<Action> {
     };
     let (destination, [x, y]) = decoder.signature(result, [ty; 2])?;
     let addend = if adds { decoder.source(result)? } else { decoder.constant(0, result) };
-    let operands = (destination, [x, y, addend]);
+    let (operands, extend) = ((destination, [x, y, addend]), ty.extender());
     Ok(match part {
         "lo" => {
             by_width!(ty, T => all_lanes(operands, |[x, y, z]: [T; 3]| x.wrapping_mul(y).wrapping_add(z)))
         }
-        "wide" => {
-            all_lanes(operands, move |[x, y, z]| ty.extend(x).wrapping_mul(ty.extend(y)).wrapping_add(z))
-        }
+        "wide" => all_lanes(operands, move |[x, y, z]| extend(x).wrapping_mul(extend(y)).wrapping_add(z)),
         _ => active_lanes(operands, move |[x, y, z]| {
             low(ty.integer(x).wrapping_mul(ty.integer(y)) >> ty.bits()).wrapping_add(z)
         }),
@@ -83,7 +87,7 @@ pub(super) fn logic(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
 /// Amounts beyond the width act as the width.
 pub(super) fn shift(left: bool, decoder: &mut Decoder) -> Decoded<Action> {
     let ty = decoder.ty()?;
-    let operands = decoder.signature(ty, [ty, Type::B32])?;
+    let (operands, extend) = (decoder.signature(ty, [ty, Type::B32])?, ty.extender());
     Ok(match (left, ty) {
         (true, Type::Bits(16 | 32)) => all_lanes(operands, |[x, by]: [u32; 2]| x.unbounded_shl(by)),
         (true, Type::B64) => all_lanes(operands, |[x, by]: [u64; 2]| x.unbounded_shl(by as u32)),
@@ -91,10 +95,10 @@ pub(super) fn shift(left: bool, decoder: &mut Decoder) -> Decoded<Action> {
             all_lanes(operands, |[x, by]: [u32; 2]| x.unbounded_shr(by))
         }
         (false, Type::Bits(16..) | Type::Unsigned(16..)) => {
-            all_lanes(operands, move |[x, by]: [u64; 2]| ty.extend(x).unbounded_shr(by as u32))
+            all_lanes(operands, move |[x, by]: [u64; 2]| extend(x).unbounded_shr(by as u32))
         }
         (false, Type::Signed(16..)) => {
-            all_lanes(operands, move |[x, by]: [u64; 2]| ty.extend(x) as i64 >> by.min(63))
+            all_lanes(operands, move |[x, by]: [u64; 2]| extend(x) as i64 >> by.min(63))
         }
         _ => return Err(wrong_type(ty)),
     })

@@ -4,9 +4,8 @@
 
 use std::array::from_fn;
 
-use half::f16;
-
 use super::lanewise::wrong_type;
+use super::rounding::from_f16;
 use super::{Action, effect};
 use crate::machine::{
     ALL_LANES, Access, At, CHUNK, Demands, Register, Registers, Step, check_alignment, vectorised,
@@ -59,17 +58,6 @@ pub(super) fn strip(ty: Type, halves: &[Square; 2]) -> Strip {
         }
     }
     strip
-}
-
-/// Simple enough to become vector code.
-#[inline(always)]
-fn from_f16(bits: u16) -> f32 {
-    const LEAST_NORMAL: f32 = f16::MIN_POSITIVE.to_f32_const();
-    let moved = u32::from(bits & 0x7fff) << 13;
-    let subnormal = (f32::from_bits(moved | LEAST_NORMAL.to_bits()) - LEAST_NORMAL).to_bits();
-    let normal = if moved >> 23 == 31 { moved | f32::INFINITY.to_bits() } else { moved + ((127 - 15) << 23) };
-    let magnitude = if moved >> 23 == 0 { subnormal } else { normal };
-    f32::from_bits(magnitude | u32::from(bits & 0x8000) << 16)
 }
 
 /// A warp's 16×16 part of A, by step of K and then by row.

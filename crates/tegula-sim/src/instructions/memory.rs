@@ -40,13 +40,13 @@ fn shape(decoder: &mut Decoder) -> Decoded<(Type, usize)> {
 }
 
 #[inline(always)]
-fn element(ty: Type, bytes: &[u8]) -> u64 {
-    ty.extend(match *bytes {
+fn element(bytes: &[u8]) -> u64 {
+    match *bytes {
         [only] => only.into(),
         [low, high] => u16::from_le_bytes([low, high]).into(),
         [first, second, third, fourth] => u32::from_le_bytes([first, second, third, fourth]).into(),
         _ => u64::from_le_bytes(bytes.try_into().expect("an element has 1, 2, 4 or 8 bytes")),
-    })
+    }
 }
 
 pub(super) fn load(decoder: &mut Decoder) -> Decoded<Action> {
@@ -63,7 +63,7 @@ pub(super) fn load(decoder: &mut Decoder) -> Decoded<Action> {
     let demands = Demands { written: space == Space::Shared, unwritten, fenced: false };
     decoder.choice(&["ca", "cg", "cs", "lu", "cv"]);
     skip_policy(decoder)?;
-    let (width, length) = (ty.bytes(), ty.bytes() * count);
+    let (width, length, extend) = (ty.bytes(), ty.bytes() * count, ty.extender());
     Ok(effect(move |block, at| {
         let registers = &mut block.warps[at.warp].registers;
         at.each_lane(|lane| {
@@ -78,7 +78,7 @@ pub(super) fn load(decoder: &mut Decoder) -> Decoded<Action> {
                 demands,
             )?;
             for (place, &destination) in destinations.iter().enumerate() {
-                registers.set(destination, lane, element(ty, &bytes[place * width..][..width]));
+                registers.set(destination, lane, extend(element(&bytes[place * width..][..width])));
             }
             Ok(())
         })
@@ -99,7 +99,7 @@ fn load_parameter(ty: Type, destinations: Vec<Register>, address: Address) -> Ac
             let stray = || Problem::new(FaultKind::StrayAddress, "a read outside the parameters").at(place);
             let bytes = rest.and_then(|rest| rest.get(..length)).ok_or_else(stray)?;
             for (&destination, bytes) in destinations.iter().zip(bytes.chunks(ty.bytes())) {
-                registers.write(destination, alike, [element(ty, bytes); 32]);
+                registers.write(destination, alike, [ty.extender()(element(bytes)); 32]);
             }
             remaining &= !alike;
         }

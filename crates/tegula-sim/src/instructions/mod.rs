@@ -4,6 +4,7 @@ mod barrier;
 mod compare;
 mod convert;
 mod copy;
+mod exponential;
 mod float;
 mod integer;
 mod lanewise;
@@ -58,9 +59,10 @@ pub(crate) fn decode(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
         "cvta" => moves::convert_address(decoder),
         "prmt" => moves::permute(decoder),
         "cvt" => convert::convert(decoder),
+        "ex2" => exponential::exp2(decoder),
         "setp" => compare::set_predicate(decoder),
         "add" | "sub" | "mul" | "mad" | "fma" | "div" | "neg" | "abs" | "min" | "max" | "sqrt" | "rcp"
-        | "ex2" | "copysign"
+        | "copysign"
             if decoder.has_float_type() =>
         {
             float::arithmetic(name, decoder)

@@ -1,6 +1,6 @@
 //! Instructions that move bits without changing them.
 
-use super::lanewise::{active_lanes, all_lanes, by_width, wrong_type};
+use super::lanewise::{all_lanes, by_width, wrong_type};
 use super::{Action, compute};
 use crate::machine::{PARAMETER_WINDOW, SHARED_WINDOW};
 use crate::ptx::{Decoded, Decoder, Operand, Type};
@@ -32,10 +32,10 @@ pub(super) fn mov(decoder: &mut Decoder) -> Decoded<Action> {
             let (part, whole) = (part_of(&parts)?, decoder.write(&whole, ty)?);
             let parts = parts.iter().map(|name| decoder.read(name, part)).collect::<Decoded<Vec<_>>>()?;
             Ok(compute(move |registers, lanes| {
-                let mut packed = [0; 32];
+                let (mut packed, width, mask) = ([0; 32], part.bits(), (1 << part.bits()) - 1);
                 for &register in parts.iter().rev() {
                     for (packed, &bits) in packed.iter_mut().zip(registers.low(register)) {
-                        *packed = *packed << part.bits() | part.extend(bits.into());
+                        *packed = *packed << width | u64::from(bits) & mask;
                     }
                 }
                 registers.write::<u64>(whole, lanes, packed);
@@ -78,12 +78,13 @@ pub(super) fn convert_address(decoder: &mut Decoder) -> Decoded<Action> {
 
 pub(super) fn permute(decoder: &mut Decoder) -> Decoded<Action> {
     decoder.require(&["b32"])?;
-    Ok(active_lanes(decoder.signature(Type::B32, [Type::B32; 3])?, |[low, high, selectors]| {
-        let bytes = (high << 32 | low).to_le_bytes();
-        let chosen = [0, 4, 8, 12].map(|place| {
-            let selector = (selectors >> place) as usize;
-            if selector & 8 == 0 { bytes[selector & 7] } else { (bytes[selector & 7] as i8 >> 7) as u8 }
-        });
-        u32::from_le_bytes(chosen).into()
+    Ok(all_lanes(decoder.signature(Type::B32, [Type::B32; 3])?, |[low, high, selectors]: [u32; 3]| {
+        let byte = |place: u32| {
+            let selector = selectors >> (4 * place);
+            let at_top = (if selector & 4 == 0 { low } else { high }) << (24 - 8 * (selector & 3));
+            let chosen = if selector & 8 == 0 { at_top } else { (at_top as i32 >> 31) as u32 };
+            chosen >> 24 << (8 * place)
+        };
+        byte(0) | byte(1) | byte(2) | byte(3)
     }))
 }

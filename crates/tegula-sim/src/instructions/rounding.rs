@@ -37,11 +37,22 @@ impl Rounding {
 #[inline]
 pub(super) fn widen(ty: Type, raw: u64) -> f64 {
     match ty {
-        Type::F16 => f16::from_bits(raw as u16).to_f64_const(),
+        Type::F16 => from_f16(raw as u16).into(),
         Type::Bf16 => f32::from_bits((raw as u32) << 16).into(),
         Type::F32 => f32::from_bits(raw as u32).into(),
         _ => f64::from_bits(raw),
     }
+}
+
+/// Simple enough to become vector code.
+#[inline(always)]
+pub(super) fn from_f16(bits: u16) -> f32 {
+    const LEAST_NORMAL: f32 = f16::MIN_POSITIVE.to_f32_const();
+    let moved = u32::from(bits & 0x7fff) << 13;
+    let subnormal = (f32::from_bits(moved | LEAST_NORMAL.to_bits()) - LEAST_NORMAL).to_bits();
+    let normal = if moved >> 23 == 31 { moved | f32::INFINITY.to_bits() } else { moved + ((127 - 15) << 23) };
+    let magnitude = if moved >> 23 == 0 { subnormal } else { normal };
+    f32::from_bits(magnitude | u32::from(bits & 0x8000) << 16)
 }
 
 /// `raw`, or a zero of its sign if it is subnormal.

@@ -45,12 +45,12 @@ impl Region {
         self.shadow.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     fn holds(&self, address: u64) -> bool {
         address.wrapping_sub(self.base) < self.bytes.len() as u64
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offset(&self, address: u64, length: usize) -> Result<usize, Problem> {
         let offset = address.wrapping_sub(self.base) as usize;
         if offset <= self.bytes.len() && length <= self.bytes.len() - offset {
@@ -70,13 +70,13 @@ impl Region {
     }
 
     /// The bytes, with no regard to races.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn slice(&mut self, address: u64, length: usize) -> Result<&mut [u8], Problem> {
         let offset = self.offset(address, length)?;
         Ok(&mut self.bytes[offset..][..length])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(
         &mut self,
         address: u64,
@@ -91,7 +91,7 @@ impl Region {
         Ok(&self.bytes[offset..][..length])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, address: u64, bytes: &[u8], access: &Access) -> Result<(), Problem> {
         let offset = self.offset(address, bytes.len())?;
         let place = &mut self.bytes[offset..][..bytes.len()];
@@ -101,7 +101,7 @@ impl Region {
     }
 
     /// Records a write whose bytes come later.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(&mut self, address: u64, length: usize, access: &Access) -> Result<(), Problem> {
         let offset = self.offset(address, length)?;
         self.shadow
@@ -110,13 +110,15 @@ impl Region {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn check_alignment(address: u64, alignment: usize) -> Result<(), Problem> {
-    if address & (alignment as u64 - 1) == 0 {
-        return Ok(());
-    }
-    Err(Problem::new(FaultKind::MisalignedAddress, format!("the address must be a multiple of {alignment}"))
-        .at(address))
+    if address & (alignment as u64 - 1) == 0 { Ok(()) } else { Err(misaligned(address, alignment)) }
+}
+
+#[cold]
+fn misaligned(address: u64, alignment: usize) -> Problem {
+    Problem::new(FaultKind::MisalignedAddress, format!("the address must be a multiple of {alignment}"))
+        .at(address)
 }
 
 /// The device's allocations. Addresses are never used twice, so a use after freeing is a stray access.
@@ -145,7 +147,7 @@ impl Global {
     }
 
     /// The allocation that holds `address`, or else one close by.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn near(&mut self, address: u64) -> Result<&mut Region, Problem> {
         if !self.regions.get(self.recent).is_some_and(|region| region.holds(address)) {
             let after = self.regions.partition_point(|region| region.base - GAP / 2 <= address);

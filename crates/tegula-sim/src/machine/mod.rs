@@ -14,7 +14,7 @@ pub(crate) use memory::{
 };
 pub(crate) use order::{Agent, Knowledge, MOST_INSTRUCTIONS, Stamp, Stream};
 pub(crate) use registers::{
-    ALL_LANES, Address, Initial, Lanes, POISON, Predicate, Register, Registers, Word, each,
+    ALL_LANES, Address, Initial, LANE_BITS, Lanes, POISON, Predicate, Register, Registers, Word, each,
 };
 pub(crate) use report::Problem;
 pub(crate) use shadow::{Access, CHUNK, Conflict, Demands};

@@ -10,7 +10,7 @@ pub(crate) type Lanes = u32;
 
 pub(crate) const ALL_LANES: Lanes = u32::MAX;
 
-const LANE_BITS: [u32; 32] = {
+pub(crate) const LANE_BITS: [u32; 32] = {
     let mut bits = [1; 32];
     let mut lane = 0;
     while lane < 32 {
@@ -20,7 +20,7 @@ const LANE_BITS: [u32; 32] = {
     bits
 };
 
-#[inline]
+#[inline(always)]
 pub(crate) fn each(mut lanes: Lanes) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (lanes != 0).then(|| lanes.trailing_zeros() as usize % 32);
@@ -111,13 +111,13 @@ impl Registers {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, register: Register, lane: usize) -> u64 {
         let high = if register.bits == 64 { self.slots[register.slot as usize + 1][lane] } else { 0 };
         u64::from(high) << 32 | u64::from(self.low(register)[lane])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, register: Register, lane: usize, value: u64) {
         self.slots[register.slot as usize][lane] = value as u32;
         if register.bits == 64 {
@@ -126,7 +126,7 @@ impl Registers {
     }
 
     /// The lanes in which `predicate` holds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn test(&self, predicate: Predicate) -> Lanes {
         let values = self.low(predicate.register).iter().zip(&LANE_BITS);
         let lanes = values.fold(0, |lanes, (value, bit)| lanes | value & bit);
@@ -138,7 +138,7 @@ impl Registers {
     }
 
     /// Sums wrap at the width of the base register.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn address(&self, address: Address, lane: usize) -> u64 {
         self.get(address.base, lane).wrapping_add_signed(address.offset)
             & u64::MAX >> (64 - address.base.bits)

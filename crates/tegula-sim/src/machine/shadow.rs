@@ -42,24 +42,24 @@ pub(crate) struct Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn by_warp(order: &'a Order, warp: usize, stamp: Stamp) -> Self {
         let (block_start, threads) = (order.block_start, order.threads());
         Self { stamp, thread: None, knowledge: &order.warps[warp], block_start, threads }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn by_thread(order: &'a Order, thread: usize, pc: usize) -> Self {
         Self { thread: Some(thread), ..Self::by_warp(order, thread / 32, Stamp::new(thread, order.now, pc)) }
     }
 
     /// The same access, started by the thread and carried out by `agent`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn through(self, agent: Agent, time: u32) -> Self {
         Self { stamp: Stamp::new(agent, time, self.stamp.pc()), ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn follows(&self, earlier: Stamp) -> bool {
         let own = Some(earlier.agent()) == self.thread && earlier.time != Stamp::PENDING;
         !earlier.exists()
@@ -79,7 +79,7 @@ struct Cell {
 
 impl Cell {
     /// Of more than two unordered reads this keeps the first and the last, from different warps if it can.
-    #[inline]
+    #[inline(always)]
     fn remember_read(&mut self, access: &Access) {
         let stamp = access.stamp;
         for read in &mut self.reads {
@@ -144,7 +144,7 @@ impl Shadow {
         &mut page.cells[(offset % PAGE) >> page.shift..][..length >> page.shift]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(
         &mut self,
         offset: usize,
@@ -174,7 +174,7 @@ impl Shadow {
     }
 
     /// Threads of one block may store the same bytes to one place: that is a write which is `unchanged`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(
         &mut self,
         offset: usize,

@@ -70,6 +70,11 @@ impl<'a> Decoder<'_, 'a> {
         self.modifier(Type::named).ok_or_else(|| "expected a type".into())
     }
 
+    /// Looks for a modifier without taking it.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.modifiers.contains(&name)
+    }
+
     pub(crate) fn has_float_type(&self) -> bool {
         self.modifiers.iter().filter_map(|name| Type::named(name)).any(Type::is_float)
     }

@@ -65,18 +65,18 @@ impl Type {
         }
     }
 
-    /// The low bits of `raw`, extended to 64 as the type's sign demands.
+    /// A function that extends the type's bits to 64, as its sign demands. Made once, it is quick for each lane.
     #[inline]
-    pub(crate) fn extend(self, raw: u64) -> u64 {
-        let spare = 64 - self.bits();
-        let sign = u64::from(self.is_signed()) << (self.bits() - 1);
-        ((raw & u64::MAX >> spare) ^ sign).wrapping_sub(sign)
+    pub(crate) fn extender(self) -> impl Fn(u64) -> u64 + Copy + use<> {
+        let (mask, sign) = (u64::MAX >> (64 - self.bits()), u64::from(self.is_signed()) << (self.bits() - 1));
+        move |raw| ((raw & mask) ^ sign).wrapping_sub(sign)
     }
 
     /// The integer that the low bits of `raw` stand for.
     #[inline]
     pub(crate) fn integer(self, raw: u64) -> i128 {
-        if self.is_signed() { i128::from(self.extend(raw) as i64) } else { i128::from(self.extend(raw)) }
+        let extended = self.extender()(raw);
+        if self.is_signed() { i128::from(extended as i64) } else { i128::from(extended) }
     }
 
     pub(crate) fn saturate(self, value: i128) -> u64 {
