@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod devices;
+pub(crate) mod exchange;
 pub(crate) mod explain;
 pub(crate) mod list;
 pub(crate) mod run;

@@ -27,7 +27,7 @@ pub(crate) struct Destination {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Sink {
+pub(super) enum Sink {
     /// A regular file, new or old, by its resolved path.
     File(PathBuf),
     /// A pipe or a device, which must not be renamed over.
@@ -153,7 +153,7 @@ impl fmt::Display for Destination {
 }
 
 impl Sink {
-    fn at(path: &Path) -> Result<Self> {
+    pub(super) fn at(path: &Path) -> Result<Self> {
         if path == Path::new(STANDARD_STREAM) || path == Path::new("/dev/stdout") {
             if io::stdout().is_terminal() {
                 return Err(error!("standard output is a terminal, and a tensor file is binary"));

@@ -1,6 +1,7 @@
 //! Tensor files: `.npy`, `.npz` and `.safetensors`.
 
 mod destination;
+mod document;
 mod format;
 mod npy;
 mod npz;
@@ -11,8 +12,9 @@ mod source;
 mod suffix;
 
 pub(crate) use destination::{Destination, save_all};
+pub(crate) use document::Document;
 pub(crate) use source::Reader;
 pub(crate) use suffix::{Suffix, parse_dtype};
 
 /// The path that stands for standard input or output.
-const STANDARD_STREAM: &str = "-";
+pub(crate) const STANDARD_STREAM: &str = "-";

@@ -4,6 +4,7 @@ mod bad_files;
 mod bench;
 #[cfg(target_os = "linux")]
 mod drivers;
+mod exchange;
 mod inspect;
 mod reading;
 mod run;
