@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{AxisOrigin, ExtentId, Kernel, OpKind, TensorId, TensorRole};
+
+use crate::facts::Facts;
 
 /// A launch's class depends on its arguments alone, never on what ran before.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +16,7 @@ pub struct Class {
     pub(crate) layouts: Vec<Layout>,
     /// The arguments together do not stay in the largest cache.
     pub(crate) beyond_cache: bool,
+    pub(crate) salt: String, // knob
 }
 
 /// The first class is exactly 1. Lengths from 1 to 32,768 fall into eight.
@@ -88,8 +92,12 @@ impl SizeClass {
         self.ceiling == 1
     }
 
-    pub(crate) fn exactly(self) -> Option<u64> {
-        self.is_exact.then_some(self.ceiling)
+    pub(crate) fn facts(self) -> Facts {
+        if self.is_exact {
+            Facts::of_constant(self.ceiling.cast_signed().into())
+        } else {
+            Facts::up_to(self.ceiling.min(MAX_SIZE.cast_unsigned()))
+        }
     }
 
     /// The largest extent in the class, if there is one.
@@ -112,9 +120,11 @@ pub(crate) struct Layout {
 /// Where a tensor's dense rows lie against multiples of [`VECTOR_BYTES`]. Only GPUs' classes tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Alignment {
+    /// There are no rows.
+    Empty,
     #[default]
     Unknown,
-    /// The tensor is not empty, and its other strides are not negative and below 2⁴⁰.
+    /// The tensor's other strides are not negative and below 2⁴⁰.
     Starts,
     StartsAndEnds,
 }
@@ -147,6 +157,10 @@ impl Layout {
 
     pub(crate) fn unit_dimension(self) -> Option<usize> {
         self.inner.filter(|_| self.dense).map(usize::from)
+    }
+
+    pub(crate) fn note_emptiness(&mut self) {
+        self.alignment = Alignment::Empty;
     }
 
     pub(crate) fn note_alignment(&mut self, address: u64, strides: &[u64], row_bytes: u64) {

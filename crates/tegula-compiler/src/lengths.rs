@@ -6,6 +6,8 @@ use tegula_ir::scalar::evaluate;
 use tegula_ir::{Axis, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, OpKind, Scalar, Value};
 
 use crate::Class;
+use crate::class::NARROW_LIMIT;
+use crate::facts::Facts;
 
 /// Stands in for an extent beyond the last class.
 const HUGE: u64 = 1 << 22;
@@ -20,6 +22,8 @@ pub(crate) struct Lengths<'a> {
     class: &'a Class,
     /// Launch-uniform values, with every extent at its class's ceiling.
     typical: SecondaryMap<Value, Option<Scalar>>,
+    /// What holds of launch-uniform integers throughout the class.
+    facts: SecondaryMap<Value, Facts>,
     blocks: SecondaryMap<Axis, Option<u64>>,
     widths: SecondaryMap<Axis, Vec<Polynomial>>,
 }
@@ -27,7 +31,19 @@ pub(crate) struct Lengths<'a> {
 impl<'a> Lengths<'a> {
     pub(crate) fn new(kernel: &'a Kernel, class: &'a Class, forms: &Forms) -> Self {
         let mut typical = SecondaryMap::<Value, Option<Scalar>>::new();
+        let mut facts = SecondaryMap::<Value, Facts>::new();
         for op in kernel.body.ops.iter().map(|&id| &kernel.ops[id]) {
+            if let [result] = op.results[..] {
+                facts[result] = match &op.kind {
+                    OpKind::Constant(constant) => Facts::of_constant(*constant),
+                    OpKind::Extent(extent) => class.size(*extent).facts(),
+                    OpKind::Map(op, operands) => {
+                        let known: Vec<Facts> = operands.iter().map(|&operand| facts[operand]).collect();
+                        Facts::of_result(*op, kernel.dtype(operands[operands.len() - 1]), &known)
+                    }
+                    _ => Facts::of_type(kernel.dtype(result)),
+                };
+            }
             let value = match &op.kind {
                 OpKind::Constant(constant) => Some(*constant),
                 OpKind::Extent(extent) => {
@@ -44,7 +60,7 @@ impl<'a> Lengths<'a> {
             typical[op.results[0]] = value;
         }
         let mut lengths =
-            Self { kernel, class, typical, blocks: SecondaryMap::new(), widths: SecondaryMap::new() };
+            Self { kernel, class, typical, facts, blocks: SecondaryMap::new(), widths: SecondaryMap::new() };
         for axis in kernel.axes.keys() {
             lengths.widths[axis] = lengths.find_widths(axis, forms);
         }
@@ -91,6 +107,10 @@ impl<'a> Lengths<'a> {
         self.typical[value].is_some()
     }
 
+    pub(crate) fn facts(&self, value: Value) -> Facts {
+        self.facts[value]
+    }
+
     pub(crate) fn set_block(&mut self, block: Axis, size: u64) {
         self.blocks[block] = Some(size);
     }
@@ -123,11 +143,10 @@ impl<'a> Lengths<'a> {
     /// A length that the axis never exceeds in any launch of the class.
     pub(crate) fn bound(&self, axis: Axis) -> Option<u64> {
         let limit = |axis| match self.kernel.axes[axis].origin {
-            AxisOrigin::Whole => match self.kernel.definition(self.kernel.axes[axis].end)? {
-                OpKind::Constant(length) => Some(length.bits()),
-                OpKind::Extent(extent) => self.class.size(*extent).ceiling(),
-                _ => None,
-            },
+            AxisOrigin::Whole => {
+                let longest = self.facts[self.kernel.axes[axis].end].high;
+                u64::try_from(longest).ok().filter(|&longest| longest <= NARROW_LIMIT)
+            }
             _ => self.block_size(axis).or(self.constant_width(axis)),
         };
         self.kernel.lineage(axis).filter_map(limit).min()

@@ -2,11 +2,10 @@
 //!
 //! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
 
-#![expect(dead_code, reason = "GPU lowering comes next")]
-
 mod choices;
 mod class;
 pub mod cpu;
+mod facts;
 mod flatten;
 pub mod gpu;
 mod lengths;

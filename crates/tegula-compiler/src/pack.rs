@@ -116,6 +116,7 @@ impl Packer {
             }
             Classes::Gpu { details } => {
                 class.beyond_cache = false;
+                class.salt = std::env::var("TUNE").unwrap_or_default(); // knob
                 class
                     .extents
                     .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::detailed(size, detail)));
@@ -128,9 +129,11 @@ impl Packer {
         for (param, argument) in kernel.params.iter().zip(arguments) {
             let (&Param::Tensor(id), Argument::Tensor(tensor)) = (param, argument) else { continue };
             let layout = &mut class.layouts[id.as_u32() as usize];
-            let Some(inner) = layout.unit_dimension().filter(|_| !tensor.shape.contains(&0)) else {
+            if tensor.shape.contains(&0) {
+                layout.note_emptiness();
                 continue;
-            };
+            }
+            let Some(inner) = layout.unit_dimension() else { continue };
             // Flattening may have changed an extent.
             let length = match kernel.definition(kernel.tensors[id].shape[inner]) {
                 Some(OpKind::Extent(extent)) => words[extent.as_u32() as usize],

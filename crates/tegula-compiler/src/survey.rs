@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use cranelift_entity::EntitySet;
-use tegula_ir::index::{Forms, Ranges};
-use tegula_ir::{Access, Axis, AxisSet, Kernel, OpKind, ReduceOp, Value};
+use tegula_ir::index::{Atom, Forms, Ranges};
+use tegula_ir::{Access, Axis, AxisOrigin, AxisSet, Kernel, OpKind, ReduceOp, Value};
 
 use crate::Class;
 use crate::class::Stride;
@@ -99,6 +99,54 @@ impl<'a> Survey<'a> {
         let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
         let adjacent = axes.iter().filter(|&axis| self.step(access, axis) == Step::Adjacent);
         adjacent.max_by_key(|&axis| self.lengths.estimate(axis))
+    }
+
+    /// How many low bits of an index are zero at the start of its axes, which an aligned access needs to know.
+    pub(crate) fn start_zeros(&self, index: Value, along: Axis) -> u32 {
+        let of_atom = |atom: &Atom| match *atom {
+            Atom::Position(axis) if axis == along => {
+                self.kernel.lineage(axis).map(|axis| self.cut_zeros(axis)).min().unwrap_or(0)
+            }
+            Atom::Position(_) => 0,
+            Atom::Extent(extent) => self.class.size(extent).facts().zeros,
+            Atom::Value(value) => self.lengths.facts(value).zeros,
+        };
+        let form = self.forms.get(index);
+        let terms = form
+            .terms()
+            .map(|(atoms, factor)| factor.trailing_zeros() + atoms.iter().map(of_atom).sum::<u32>());
+        terms.min().unwrap_or(64)
+    }
+
+    /// The same for the distance of an axis's start from its parent's.
+    fn cut_zeros(&self, axis: Axis) -> u32 {
+        match self.kernel.axes[axis].origin {
+            AxisOrigin::Whole | AxisOrigin::Alias(_) => 64,
+            AxisOrigin::Range(_) if self.ranges.bounds(self.kernel.axes[axis].start) == (0, 0) => 64,
+            AxisOrigin::Range(_) => 0,
+            AxisOrigin::Block { .. } => self.lengths.block_size(axis).map_or(0, u64::trailing_zeros),
+        }
+    }
+
+    /// Whether the positions of `axis` among the first `width` all exist, or else lie past a dimension's end.
+    pub(crate) fn ends_with(&self, axis: Axis, width: u64, (index, extent): (Value, Value)) -> bool {
+        let kernel = self.kernel;
+        let is_positions = kernel.definition(index) == Some(&OpKind::Index(axis));
+        let (mut outer, mut is_cut) = (kernel.lineage(axis), false);
+        let is_regular = outer.all(|axis| match kernel.axes[axis].origin {
+            AxisOrigin::Whole | AxisOrigin::Alias(_) => true,
+            AxisOrigin::Range(_) => false,
+            AxisOrigin::Block { .. } => self.lengths.block_size(axis).is_some_and(|size| {
+                // A block is short only at the end if the one that it is cut from is a multiple of it.
+                let fits = if is_cut { size.is_multiple_of(width) } else { size == width };
+                is_cut = true;
+                fits && size.is_power_of_two() || fits && kernel.lineage(axis).count() == 2
+            }),
+        });
+        let length = kernel.axes[kernel.root(axis)].end;
+        let is_full = self.lengths.facts(length).zeros >= width.ilog2()
+            && (is_cut || self.lengths.facts(length).low > 0);
+        is_regular && (is_full || (is_positions && length == extent))
     }
 
     /// Whether each element of `value` can be worked out by itself, from the same point of its operands.

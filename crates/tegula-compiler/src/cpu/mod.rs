@@ -34,7 +34,7 @@ pub fn plan<'a>(
     let splitting = planner::splitting(&mut choices);
     let passes: [&dyn Fn(&mut Kernel); 6] = [
         &rewrite::remove_dead_code,
-        &rewrite::merge_accumulating_loops,
+        &|kernel| rewrite::merge_accumulating_loops(kernel, &[]),
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),
         &rewrite::remove_dead_code,
         &rewrite::widen_products,

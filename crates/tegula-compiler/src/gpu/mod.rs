@@ -1,21 +1,34 @@
 //! The GPU back end. This file is the pipeline.
 
+mod arrangement;
 mod launch;
+mod layout;
+mod lower;
+mod outline;
+mod parameters;
+mod plan;
+mod planner;
+mod ptx;
 mod queue;
+mod snapshots;
 mod target;
 
 pub use launch::{LaunchProgram, LaunchState};
 pub use queue::{Entry, Queue, TensorMap};
 pub use target::Target;
-use tegula_ir::{Diagnostic, DiagnosticKind, Kernel};
+use tegula_ir::{Diagnostic, Kernel};
 
-use crate::{Choices, Class};
+use crate::survey::Survey;
+use crate::{Choices, Class, machine, rewrite};
 
 /// A kernel, rewritten and planned for one class of arguments.
 pub struct Planned<'a> {
     kernel: Kernel,
+    /// How many of its tensors the author declared. Rewrites write the others before they read them.
+    declared_tensors: usize,
     class: &'a Class,
     target: &'a Target,
+    plan: plan::Plan,
 }
 
 pub struct Compiled {
@@ -28,9 +41,33 @@ pub fn plan<'a>(
     kernel: &Kernel,
     class: &'a Class,
     target: &'a Target,
-    _choices: Choices,
+    mut choices: Choices,
 ) -> Result<Planned<'a>, Diagnostic> {
-    Ok(Planned { kernel: kernel.clone(), class, target })
+    let splitting = planner::splitting(target, &mut choices);
+    let least_aligned_work = choices.pick(1 << 28, &[0, u64::MAX]);
+    let passes: [&dyn Fn(&mut Kernel); 7] = [
+        &rewrite::remove_dead_code,
+        &|kernel| {
+            let pipelined = planner::pipelined_loops(&Survey::new(kernel, class), splitting);
+            rewrite::merge_accumulating_loops(kernel, &pipelined);
+        },
+        &|kernel| rewrite::split_long_axes(kernel, class, splitting),
+        &|kernel| {
+            let survey = Survey::new(kernel, class);
+            let deep = planner::deep_products(&survey, &snapshots::find_snapshots(&survey));
+            rewrite::roll_products(kernel, &deep);
+        },
+        &rewrite::remove_dead_code,
+        &|kernel| rewrite::align_operands(kernel, class, least_aligned_work),
+        &rewrite::hoist_invariants,
+    ];
+    let (declared_tensors, mut kernel) = (kernel.tensors.len(), kernel.clone());
+    for pass in passes {
+        pass(&mut kernel);
+        tegula_ir::verify(&kernel)?;
+    }
+    let plan = planner::plan(Survey::new(&kernel, class), target, &mut choices);
+    Ok(Planned { kernel, declared_tensors, class, target, plan })
 }
 
 impl Planned<'_> {
@@ -41,10 +78,23 @@ impl Planned<'_> {
 
     /// The plan, as text for people.
     pub fn describe(&self) -> String {
-        self.target.architecture().to_owned()
+        planner::describe(&self.kernel, &self.plan)
     }
 
     pub fn compile(&self) -> Result<Compiled, Diagnostic> {
-        Err(Diagnostic::new(DiagnosticKind::Internal, "Tegula cannot generate GPU code yet"))
+        let program = lower::lower(&self.kernel, self.declared_tensors, self.class, &self.plan, self.target);
+        machine::verify(&program)?;
+        let name = &self.kernel.name;
+        Ok(Compiled {
+            ptx: ptx::emit(&program, name, self.target)?,
+            launches: LaunchProgram::of(&program, name),
+        })
     }
+}
+
+pub(crate) fn knob(name: &str, default: u64) -> u64 {
+    let all = std::env::var("TUNE").unwrap_or_default();
+    all.split(',')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+        .unwrap_or(default)
 }

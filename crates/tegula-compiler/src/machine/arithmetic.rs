@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 use tegula_ir::scalar::{Arithmetic, expand_cast, expand_math};
-use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, Scalar, UnaryOp};
+use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, ReduceOp, Scalar, UnaryOp};
 
-use super::{Builder, Expr, Reg, Type};
+use super::gpu::Intrinsic;
+use super::{Builder, Expr, Processor, Reg, Type};
+use crate::facts::Facts;
 
 impl Builder {
     pub(crate) fn literal(&mut self, value: impl Into<Scalar>) -> Reg {
@@ -40,6 +42,11 @@ impl Builder {
 
     /// Any elementwise operation of Tile IR, expanded into primitives.
     pub(crate) fn map(&mut self, op: Elementwise, operands: &[Reg]) -> Reg {
+        if self.processor == Processor::Gpu
+            && let Some(result) = self.map_natively(op, operands[0])
+        {
+            return result;
+        }
         match op {
             Elementwise::Math(function) => expand_math(self, function, operands),
             Elementwise::Cast(_) | Elementwise::SaturatingCast(_) => expand_cast(self, op, operands[0]),
@@ -124,6 +131,15 @@ impl Builder {
         self.map(Elementwise::Cast(to), &[value])
     }
 
+    /// Whether `challenger` is strictly better in an `argmax` or `argmin`. NaN is best of all.
+    pub(crate) fn beats(&mut self, search: ReduceOp, challenger: Reg, best: Reg) -> Reg {
+        let no_better = if search == ReduceOp::ArgMax { CompareOp::Le } else { CompareOp::Ge };
+        let (loses, is_beatable) =
+            (self.compare(no_better, challenger, best), self.compare(CompareOp::Eq, best, best));
+        let does_not_lose = self.not(loses);
+        self.and(does_not_lose, is_beatable)
+    }
+
     /// Both conditions, where None stands for true.
     pub(crate) fn both(&mut self, left: Option<Reg>, right: Option<Reg>) -> Option<Reg> {
         match (left, right) {
@@ -174,16 +190,36 @@ impl Arithmetic for Builder {
         if let Some(simpler) = self.simplify(op, &operands) {
             return self.splat(simpler, lanes);
         }
+        if self.processor == Processor::Gpu
+            && let Some(simpler) = self.narrow(op, &operands)
+        {
+            return simpler;
+        }
         let ty = match self.type_of(operands[operands.len() - 1]) {
             Type::Pointer => Type::Pointer,
             Type::Data { dtype, .. } => Type::Data { dtype: op.result_dtype(dtype), lanes },
         };
-        self.define(ty, Expr::Map(op, operands))
+        let result = self.define(ty, Expr::Map(op, operands));
+        match self.facts(result) {
+            Facts { low, high, .. } if low == high => self.literal(Scalar::from_bits(ty.dtype(), low as u64)),
+            _ => result,
+        }
+    }
+
+    /// One step of Newton's method rounds the hardware's estimate correctly, with no branch for subnormals.
+    fn normal_reciprocal(&mut self, x: Reg) -> Option<Reg> {
+        (self.dtype(x) == DType::F32 && !self.is_on_host(x)).then(|| {
+            let (estimate, one) =
+                (self.intrinsic(Intrinsic::Reciprocal, &[x], DType::F32), self.literal(1.0_f32));
+            let negated = self.apply(Elementwise::Unary(UnaryOp::Neg), &[x]);
+            let error = self.apply(Elementwise::MulAdd, &[negated, estimate, one]);
+            self.apply(Elementwise::MulAdd, &[estimate, error, estimate])
+        })
     }
 
     fn scale_by_power_of_two(&mut self, x: Reg, n: Reg) -> Option<Reg> {
         let lanes = self.lanes(x).max(self.lanes(n));
-        (self.scales_by_power_of_two && lanes >= 4).then(|| {
+        (self.processor == Processor::Cpu { scales_by_power_of_two: true } && lanes >= 4).then(|| {
             let (x, n) = (self.splat(x, lanes), self.splat(n, lanes));
             self.define(self.type_of(x), Expr::ScaleByPowerOfTwo(x, n))
         })

@@ -11,10 +11,33 @@
 
 use std::collections::HashMap;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
+use smallvec::SmallVec;
 use tegula_ir::{DType, Scalar};
 
 use super::{Block, Expr, Place, Program, Reg, RegDef, Statement, Type, prune};
+use crate::facts::Facts;
+
+/// Each expression that moves from a GPU to its host may take a parameter, of which there are about 500.
+const MAX_MOVED_TO_HOST: u32 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Processor {
+    Cpu {
+        /// Whether it has an instruction for [`Expr::ScaleByPowerOfTwo`].
+        scales_by_power_of_two: bool,
+    },
+    Gpu,
+}
+
+/// The open [`Statement::Launch`].
+#[derive(Clone, Copy)]
+struct Device {
+    depth: usize,
+    /// What the host cannot work out stays in the block at this depth, where it takes registers for less long.
+    floor: usize,
+    moved_to_host: u32,
+}
 
 pub(crate) struct Builder {
     regs: PrimaryMap<Reg, RegDef>,
@@ -27,13 +50,18 @@ pub(crate) struct Builder {
     /// No vector moves out of the block at this depth.
     pub(super) vector_floor: usize,
     epoch: u32,
-    /// Whether the target has an instruction for [`Expr::ScaleByPowerOfTwo`].
-    pub(super) scales_by_power_of_two: bool,
+    pub(super) processor: Processor,
+    device: Option<Device>,
+    /// The floors to restore, each with the depth of the block that replaced it.
+    outer_floors: Vec<(usize, usize)>,
+    facts: SecondaryMap<Reg, Facts>,
+    pub(super) low_halves: HashMap<Reg, Reg>,
+    out_of_scope: EntitySet<Reg>,
 }
 
 impl Builder {
     /// A builder with the program's body open, and that body's parameters.
-    pub(crate) fn new(scales_by_power_of_two: bool) -> (Self, [Reg; 2]) {
+    pub(crate) fn new(processor: Processor, param_types: &[Type]) -> (Self, Vec<Reg>) {
         let mut builder = Self {
             regs: PrimaryMap::new(),
             depths: SecondaryMap::new(),
@@ -42,10 +70,15 @@ impl Builder {
             load_floor: 0,
             vector_floor: 0,
             epoch: 0,
-            scales_by_power_of_two,
+            processor,
+            device: None,
+            outer_floors: Vec::new(),
+            facts: SecondaryMap::new(),
+            low_halves: HashMap::new(),
+            out_of_scope: EntitySet::new(),
         };
-        let params = builder.open_block(&[Type::Pointer; 2]);
-        (builder, [params[0], params[1]])
+        let params = builder.open_block(param_types);
+        (builder, params)
     }
 
     pub(crate) fn finish(mut self) -> Program {
@@ -66,6 +99,48 @@ impl Builder {
     /// How many blocks lie around the register's definition.
     pub(crate) fn depth_of(&self, reg: Reg) -> usize {
         self.depths[reg]
+    }
+
+    pub(crate) fn facts(&self, reg: Reg) -> Facts {
+        self.facts[reg]
+    }
+
+    /// Adds facts that hold wherever the register is in scope.
+    pub(crate) fn assume(&mut self, reg: Reg, more: Facts) {
+        let Facts { low, high, zeros } = self.facts[reg];
+        self.facts[reg] =
+            Facts { low: low.max(more.low), high: high.min(more.high), zeros: zeros.max(more.zeros) };
+    }
+
+    pub(crate) fn is_on_host(&self, reg: Reg) -> bool {
+        self.device.is_none_or(|device| self.depths[reg] < device.depth)
+    }
+
+    pub(super) fn is_in_scope(&self, reg: Reg) -> bool {
+        !self.out_of_scope.contains(reg)
+    }
+
+    /// Opens the body of a launch.
+    pub(super) fn open_device(&mut self, param_types: &[Type]) -> Vec<Reg> {
+        let params = self.open_block(param_types);
+        self.device = Some(Device { depth: self.depth(), floor: self.depth(), moved_to_host: 0 });
+        params
+    }
+
+    /// Builds expressions of the host's registers that the host itself needs.
+    pub(crate) fn on_host<R>(&mut self, build: impl FnOnce(&mut Self) -> R) -> R {
+        let device = self.device.take();
+        let result = build(self);
+        self.device = device;
+        result
+    }
+
+    /// Until the current block ends, a GPU's expressions leave it only for the host.
+    pub(crate) fn stop_hoisting(&mut self) {
+        let depth = self.depth();
+        if let Some(device) = &mut self.device {
+            self.outer_floors.push((depth, std::mem::replace(&mut device.floor, depth)));
+        }
     }
 
     pub(super) fn expr(&self, reg: Reg) -> Option<&Expr> {
@@ -130,6 +205,10 @@ impl Builder {
         let expr = &key.1;
         let floor = if ty.lanes() > 1 && !expr.is_literal() { floor.max(self.vector_floor) } else { floor };
         let depth = expr.operands().iter().map(|&operand| self.depths[operand]).fold(floor, usize::max);
+        let depth = match &mut self.device {
+            Some(device) if !expr.is_literal() => device.place(expr, depth),
+            _ => depth,
+        };
         let reg = self.add_reg(ty, Some(expr.clone()), depth);
         if !expr.is_literal() {
             self.open[depth].statements.push(Statement::Let(reg));
@@ -139,7 +218,17 @@ impl Builder {
     }
 
     fn add_reg(&mut self, ty: Type, expr: Option<Expr>, depth: usize) -> Reg {
+        let facts = match &expr {
+            Some(Expr::Constant(value)) => Facts::of_constant(*value),
+            Some(Expr::Map(op, operands)) if self.processor == Processor::Gpu => {
+                let known: SmallVec<[Facts; 3]> =
+                    operands.iter().map(|&operand| self.facts[operand]).collect();
+                Facts::of_result(*op, self.type_of(operands[operands.len() - 1]).dtype(), &known)
+            }
+            _ => Facts::of_type(ty.dtype()),
+        };
         let reg = self.regs.push(RegDef { ty, expr });
+        self.facts[reg] = facts;
         self.depths[reg] = depth;
         reg
     }
@@ -158,7 +247,11 @@ impl Builder {
 
     /// New registers in the current block, of the same types as `examples`.
     pub(super) fn results_like(&mut self, examples: &[Reg]) -> Vec<Reg> {
-        examples.iter().map(|&example| self.add_reg(self.type_of(example), None, self.depth())).collect()
+        examples.iter().map(|&example| self.result_of_type(self.type_of(example))).collect()
+    }
+
+    pub(super) fn result_of_type(&mut self, ty: Type) -> Reg {
+        self.add_reg(ty, None, self.depth())
     }
 
     pub(super) fn open_block(&mut self, param_types: &[Type]) -> Vec<Reg> {
@@ -177,7 +270,25 @@ impl Builder {
                 self.known.remove(&(*ty, expr.clone()));
             }
         }
+        self.out_of_scope.extend(block.statements.iter().flat_map(Statement::results).copied());
         self.load_floor = self.load_floor.min(self.open.len().saturating_sub(1));
+        while let Some((_, floor)) = self.outer_floors.pop_if(|(depth, _)| *depth >= self.open.len()) {
+            self.device = self.device.map(|device| Device { floor, ..device });
+        }
+        self.device = self.device.filter(|device| device.depth < self.open.len());
         block
+    }
+}
+
+impl Device {
+    /// The depth for an expression whose deepest operand is at `depth`.
+    fn place(&mut self, expr: &Expr, depth: usize) -> usize {
+        let suits_host = depth < self.depth && matches!(expr, Expr::Map(..) | Expr::AddressOf(_));
+        if suits_host && self.moved_to_host < MAX_MOVED_TO_HOST {
+            self.moved_to_host += 1;
+            depth
+        } else {
+            depth.max(self.floor)
+        }
     }
 }

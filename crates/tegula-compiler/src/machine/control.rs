@@ -2,6 +2,7 @@
 
 use tegula_ir::DType;
 
+use super::gpu::Grid;
 use super::{Block, Builder, Reg, Statement, Type};
 
 const INDEX: Type = Type::Data { dtype: DType::I64, lanes: 1 };
@@ -63,8 +64,12 @@ pub(crate) trait Control: Sized {
         if let Some(constant) = self.builder().as_constant(condition) {
             return arm(self, constant.bits() != 0);
         }
-        let then = block(self, &[], |this, _| arm(this, true));
-        let otherwise = block(self, &[], |this, _| arm(this, false));
+        let [then, otherwise] = [true, false].map(|taken| {
+            block(self, &[], |this, _| {
+                this.builder().stop_hoisting();
+                arm(this, taken)
+            })
+        });
         let builder = self.builder();
         let results = builder.results_like(&then.yields);
         builder.push(Statement::If { condition, then, otherwise, results: results.clone() });
@@ -97,6 +102,15 @@ pub(crate) trait Control: Sized {
         builder.vector_floor = outer_floor;
         let body = builder.close_block(Vec::new());
         builder.push(Statement::Fork { programs, scratch_bytes, nanoseconds, body });
+    }
+
+    /// Builds an entry for a GPU. `body` gets the parameters of a [`Statement::Launch`], and returns its grid.
+    fn launch(&mut self, body: impl FnOnce(&mut Self, [Reg; 4]) -> Grid) {
+        let params = self.builder().open_device(&[Type::scalar(DType::I32); 4]);
+        let grid = body(self, [0, 1, 2, 3].map(|number| params[number]));
+        let builder = self.builder();
+        let body = builder.close_block(Vec::new());
+        builder.push(Statement::Launch { grid, body });
     }
 
     /// Gives `body` memory for the launch. It returns how many bytes it needs, and how many start as zero.

@@ -5,17 +5,21 @@
 mod arithmetic;
 mod builder;
 mod control;
+pub(crate) mod gpu;
+mod narrow;
 mod prune;
 mod simplify;
+mod threads;
 mod verify;
 
 use std::collections::BTreeSet;
 
-pub(crate) use builder::Builder;
+pub(crate) use builder::{Builder, Processor};
 pub(crate) use control::Control;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 use tegula_ir::{DType, Elementwise, Scalar};
+pub(crate) use threads::Variables;
 pub(crate) use verify::verify;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -80,6 +84,7 @@ pub(crate) enum Expr {
         place: Place,
         epoch: u32,
     },
+    Intrinsic(gpu::Intrinsic, SmallVec<[Reg; 3]>),
 }
 
 /// The memory that each lane touches. A `bool` is never loaded or stored as such.
@@ -150,6 +155,19 @@ pub(crate) enum Statement {
         zeroed: Reg,
         body: Block,
     },
+    /// Runs the body in every thread of a grid. Its parameters are the `i32` numbers of the thread and of its
+    /// program, the number of programs, and the address of shared memory.
+    Launch {
+        grid: gpu::Grid,
+        body: Block,
+    },
+    Instruction {
+        op: gpu::Instruction,
+        operands: Vec<Reg>,
+        /// Threads in which this is false do nothing.
+        guard: Option<Reg>,
+        results: Vec<Reg>,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -166,7 +184,8 @@ pub(crate) struct RegDef {
     pub(crate) expr: Option<Expr>,
 }
 
-/// One launch. The body's parameters point to the argument words and to the runtime's services.
+/// One launch. On a CPU, the body's parameters point to the argument words and to the runtime's services. For a
+/// GPU they are the words, and the host interprets whatever lies outside a [`Statement::Launch`].
 #[derive(Clone, Debug)]
 pub(crate) struct Program {
     pub(crate) regs: PrimaryMap<Reg, RegDef>,
@@ -187,7 +206,7 @@ impl Expr {
                 SmallVec::from_slice(&[*x, *y])
             }
             Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
-            Self::Map(_, operands) => operands.clone(),
+            Self::Map(_, operands) | Self::Intrinsic(_, operands) => operands.clone(),
             Self::Load { place, .. } => place.operands().collect(),
         }
     }
@@ -209,13 +228,18 @@ impl Statement {
                 vec![*programs, *scratch_bytes, *nanoseconds]
             }
             Self::Workspace { bytes, zeroed, .. } => vec![*bytes, *zeroed],
+            Self::Launch { grid, .. } => grid.operands(),
+            Self::Instruction { operands, guard, .. } => operands.iter().chain(guard).copied().collect(),
         }
     }
 
     pub(crate) fn results(&self) -> &[Reg] {
         match self {
             Self::Let(reg) => std::slice::from_ref(reg),
-            Self::For { results, .. } | Self::Repeat { results, .. } | Self::If { results, .. } => results,
+            Self::For { results, .. }
+            | Self::Repeat { results, .. }
+            | Self::If { results, .. }
+            | Self::Instruction { results, .. } => results,
             _ => &[],
         }
     }
@@ -225,6 +249,7 @@ impl Statement {
             Self::For { body, .. }
             | Self::Repeat { body, .. }
             | Self::Fork { body, .. }
+            | Self::Launch { body, .. }
             | Self::Workspace { body, .. } => [body].into_iter().collect(),
             Self::If { then, otherwise, .. } => [then, otherwise].into_iter().collect(),
             _ => SmallVec::new(),
@@ -236,6 +261,7 @@ impl Statement {
             Self::For { body, .. }
             | Self::Repeat { body, .. }
             | Self::Fork { body, .. }
+            | Self::Launch { body, .. }
             | Self::Workspace { body, .. } => [body].into_iter().collect(),
             Self::If { then, otherwise, .. } => [then, otherwise].into_iter().collect(),
             _ => SmallVec::new(),

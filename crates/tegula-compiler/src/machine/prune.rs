@@ -12,7 +12,11 @@ fn prune_block(block: &mut Block, regs: &PrimaryMap<Reg, RegDef>, used: &mut Ent
     used.extend(block.yields.iter().copied());
     block.statements.reverse();
     block.statements.retain_mut(|statement| {
-        if matches!(statement, Statement::Let(reg) if !used.contains(*reg)) {
+        let is_pure = match statement {
+            Statement::Instruction { op, .. } => !op.has_effect(),
+            _ => matches!(statement, Statement::Let(_)),
+        };
+        if is_pure && !statement.results().iter().any(|&result| used.contains(result)) {
             return false;
         }
         for inner in statement.blocks_mut() {

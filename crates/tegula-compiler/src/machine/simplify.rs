@@ -102,7 +102,7 @@ impl Builder {
     }
 
     /// An `i64` as a variable part, if it has one, plus a constant.
-    fn split_addend(&self, value: Reg) -> (Option<Reg>, i64) {
+    pub(crate) fn split_addend(&self, value: Reg) -> (Option<Reg>, i64) {
         if let Some(constant) = self.as_int(value) {
             return (None, constant);
         }

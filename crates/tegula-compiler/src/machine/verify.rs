@@ -3,6 +3,7 @@
 use cranelift_entity::EntitySet;
 use tegula_ir::{DType, Diagnostic, DiagnosticKind, Elementwise};
 
+use super::gpu::{Instruction, Space};
 use super::{Block, Expr, Place, Program, Reg, Statement, Type};
 
 pub(crate) fn verify(program: &Program) -> Result<(), Diagnostic> {
@@ -79,7 +80,37 @@ impl Verifier<'_> {
             Statement::Fork { body, .. } => {
                 self.program.free_regs(body).iter().all(|&reg| self.ty(reg).lanes() == 1)
             }
-            Statement::Prefetch(_) | Statement::Fence | Statement::Workspace { .. } => true,
+            Statement::Instruction { op, operands, guard, results } => {
+                guard.is_none_or(|guard| self.ty(guard) == truth)
+                    && self.fits_instruction(*op, operands, results)
+            }
+            Statement::Launch { .. }
+            | Statement::Prefetch(_)
+            | Statement::Fence
+            | Statement::Workspace { .. } => true,
+        }
+    }
+
+    fn fits_instruction(&self, op: Instruction, operands: &[Reg], results: &[Reg]) -> bool {
+        let fits_access = |space, elements: &[Reg]| {
+            let (address, dtype) = (self.ty(operands[0]).dtype(), self.ty(elements[0]).dtype());
+            address == if space == Space::Shared { DType::I32 } else { DType::I64 }
+                && dtype != DType::Bool
+                && elements.iter().all(|&element| self.ty(element).dtype() == dtype)
+                && [1, 2, 4].contains(&elements.len())
+                && elements.len() * dtype.bytes() <= 16
+        };
+        match op {
+            Instruction::Assign => {
+                let (variables, values) = operands.split_at(operands.len() / 2);
+                self.same_types(variables, values)
+            }
+            Instruction::Read | Instruction::Exchange(_) | Instruction::Broadcast => {
+                self.same_types(operands, results)
+            }
+            Instruction::Load(space) => fits_access(space, results),
+            Instruction::Store(space) => space != Space::Constant && fits_access(space, &operands[2..]),
+            _ => true,
         }
     }
 

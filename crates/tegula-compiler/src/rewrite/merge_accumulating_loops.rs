@@ -14,12 +14,13 @@ use tegula_ir::{Axis, AxisOrigin, BinaryOp, Elementwise, Kernel, OpId, OpKind, V
 
 use super::edit::{count_uses, replace_uses, rewrite_regions};
 
-pub(crate) fn merge_accumulating_loops(kernel: &mut Kernel) {
+/// Leaves the loops of `spared` as they are.
+pub(crate) fn merge_accumulating_loops(kernel: &mut Kernel, spared: &[OpId]) {
     let uses = count_uses(kernel);
     rewrite_regions(kernel, &mut |kernel, old_ops| {
         let mut ops = Vec::new();
         for id in old_ops {
-            if only_accumulates(kernel, id, &uses) {
+            if only_accumulates(kernel, id, &uses) && !spared.contains(&id) {
                 ops.extend(inline(kernel, id));
             } else {
                 ops.push(id);

@@ -36,4 +36,9 @@ pub trait Arithmetic {
     fn scale_by_power_of_two(&mut self, _x: Self::Value, _n: Self::Value) -> Option<Self::Value> {
         None
     }
+
+    /// `1 / x` rounded once, if there is a faster way than dividing when both are normal or NaN.
+    fn normal_reciprocal(&mut self, _x: Self::Value) -> Option<Self::Value> {
+        None
+    }
 }

@@ -160,6 +160,13 @@ impl<'a, A: Arithmetic> Term<'a, A> {
         let value = self.arithmetic.borrow_mut().scale_by_power_of_two(self.value, exponent.value)?;
         Some(Self { value, ..self })
     }
+
+    /// `1 / self`, where both are normal or NaN.
+    #[inline]
+    pub(super) fn normal_reciprocal(self) -> Self {
+        let value = self.arithmetic.borrow_mut().normal_reciprocal(self.value);
+        value.map_or_else(|| self.literal(1.0) / self, |value| Self { value, ..self })
+    }
 }
 
 impl<A: Arithmetic> ops::Neg for Term<'_, A> {

@@ -5,6 +5,11 @@ use tegula::{Arg, DType, Error, ErrorKind, Known, Result, Role};
 
 use crate::common::devices;
 
+/// Those that can read a host slice.
+fn host_devices() -> impl Iterator<Item = Device> {
+    devices().filter(|device| device.cuda_index().is_none())
+}
+
 #[kernel]
 fn scale(x: &[f32; (m, n)], w: &[f32; n], y: &mut [f32; (m, n)], by: f32) {
     parallel((m, n), |(i, j)| y.store((i, j), x.load((i, j)) * w.load(j) * by));
@@ -55,7 +60,7 @@ fn repeated(shape: &[usize]) -> View<'static, u8> {
 
 #[test]
 fn tensors_views_and_host_slices_mix() -> Result<()> {
-    for device in devices() {
+    for device in host_devices() {
         let x = Tensor::from_slice(&device, &[1.0, 2.0, 3.0, 4.0], [2, 2])?;
         let w = View::from_slice(&[1.0, 10.0], [2])?;
         let mut y = Tensor::zeros(&device, [2, 2])?;
@@ -145,7 +150,7 @@ fn devices_do_not_mix() {
 
 #[test]
 fn derived_extents_are_exact() {
-    for device in devices() {
+    for device in host_devices() {
         let launch = |x: &[usize], y: &[usize]| derived(&repeated(x), &mut zeros_on(&device, y));
         launch(&[1, 6], &[8, 3, 1]).unwrap();
         refused(
@@ -170,7 +175,7 @@ fn derived_extents_are_exact() {
 
 #[test]
 fn requirements_show_their_values_and_never_wrap() {
-    for device in devices() {
+    for device in host_devices() {
         let launch =
             |length, width, gain| padded(&repeated(&[length]), &mut zeros_on(&device, &[]), width, gain);
         launch(50, 2, 0.5).unwrap();

@@ -25,6 +25,8 @@ impl Emitter<'_> {
             Statement::Store { place, value, streaming } => self.store(*place, *value, *streaming),
             Statement::Prefetch(pointer) => self.prefetch(*pointer),
             Statement::Fence => self.fence(),
+            // Only lowering for a GPU makes these.
+            Statement::Launch { .. } | Statement::Instruction { .. } => {}
             Statement::For { start, end, step, init, body, results } => {
                 let first = self.operands(&[&[*start], &init[..]].concat());
                 let last = self.counted_loop(first, &self.operand(*end), &self.operand(*step), body);

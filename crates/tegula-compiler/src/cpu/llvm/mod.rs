@@ -149,7 +149,7 @@ impl Emitter<'_> {
     fn expression(&mut self, ty: Type, expr: &Expr) -> Option<Operand> {
         let name = type_name(ty);
         Some(match *expr {
-            Expr::Constant(_) | Expr::Iota | Expr::Zeros => return None,
+            Expr::Constant(_) | Expr::Iota | Expr::Zeros | Expr::Intrinsic(..) => return None,
             Expr::Splat(value) => {
                 let first = self
                     .assign(&name, format!("insertelement {name} poison, {}, i32 0", self.operand(value)));

@@ -110,8 +110,10 @@ impl Lowering<'_> {
         let terms: Vec<Reg> = fold.terms.iter().map(|term| self.plain(evaluated[term], cursor)).collect();
         let next = match (fold.searched, fold.op.combiner(), &terms[..]) {
             (Some(axis), ..) => {
-                let (distance, wins) =
-                    (self.distance(axis, fold.state[1], cursor), self.beats(fold, terms[0], state[0]));
+                let (distance, wins) = (
+                    self.distance(axis, fold.state[1], cursor),
+                    self.code.beats(fold.op, terms[0], state[0]),
+                );
                 self.choose(wins, &[terms[0], distance], state)
             }
             (None, Some(combiner), &[term]) => vec![self.code.binary(combiner, state[0], term)],
@@ -138,7 +140,7 @@ impl Lowering<'_> {
             return vec![self.code.binary(combiner, left[0], right[0])];
         }
         let (right_wins, left_wins) =
-            (self.beats(fold, right[0], left[0]), self.beats(fold, left[0], right[0]));
+            (self.code.beats(fold.op, right[0], left[0]), self.code.beats(fold.op, left[0], right[0]));
         let (holds_its_own, is_earlier) =
             (self.code.not(left_wins), self.code.compare(CompareOp::Lt, right[1], left[1]));
         let wins_tie = self.code.and(holds_its_own, is_earlier);
@@ -201,15 +203,6 @@ impl Lowering<'_> {
         }
         let numbers = self.code.iota(dtype, cursor.width());
         self.code.add(first, numbers)
-    }
-
-    /// Whether `challenger` is strictly better. NaN is best of all.
-    fn beats(&mut self, fold: &Fold<'_>, challenger: Reg, best: Reg) -> Reg {
-        let no_better = if fold.op == ReduceOp::ArgMax { CompareOp::Le } else { CompareOp::Ge };
-        let (loses, is_beatable) =
-            (self.code.compare(no_better, challenger, best), self.code.compare(CompareOp::Eq, best, best));
-        let does_not_lose = self.code.not(loses);
-        self.code.and(does_not_lose, is_beatable)
     }
 
     pub(super) fn choose(&mut self, condition: Reg, then: &[Reg], otherwise: &[Reg]) -> Vec<Reg> {

@@ -29,7 +29,7 @@ use super::abi::THREADS_OFFSET;
 use super::plan::{Home, Plan, Schedule, Tiling};
 use super::{Isa, Target};
 use crate::class::Stride;
-use crate::machine::{Builder, Control, Place, Program, Reg, Statement, Type};
+use crate::machine::{Builder, Control, Place, Processor, Program, Reg, Statement, Type};
 use crate::pack::Slots;
 use crate::survey::Survey;
 
@@ -66,7 +66,9 @@ enum Binding {
 }
 
 pub(super) fn lower(survey: &Survey<'_>, plan: &Plan, target: &Target) -> Program {
-    let (mut code, [words, services]) = Builder::new(target.isa == Isa::Avx512);
+    let processor = Processor::Cpu { scales_by_power_of_two: target.isa == Isa::Avx512 };
+    let (mut code, params) = Builder::new(processor, &[Type::Pointer; 2]);
+    let (words, services) = (params[0], params[1]);
     let threads = load_field(&mut code, services, THREADS_OFFSET, Type::scalar(DType::I64));
     let mut lowering = Lowering {
         kernel: survey.kernel,

@@ -31,8 +31,14 @@ struct Planner<'a> {
 
 /// The same on every processor, because it decides how sums are grouped.
 pub(super) fn splitting(choices: &mut Choices) -> Splitting {
-    let eager = |chunk_volume| Splitting { few_programs: 16, least_volume: 2, chunk_volume };
-    let usual = Splitting { few_programs: 16, least_volume: 32_768, chunk_volume: 16_384 };
+    let usual = Splitting {
+        few_programs: 16,
+        least_volume: 32_768,
+        chunk_volume: 16_384,
+        partial_volume: 1 << 16,
+        side_by_side: None,
+    };
+    let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };
     choices.pick(usual, &[usual, eager(1), eager(7), eager(64)])
 }
 

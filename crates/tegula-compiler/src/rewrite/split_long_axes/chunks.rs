@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use tegula_ir::{
-    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Kernel, OpId,
-    OpKind, ReduceOp, Region, Scalar, Source, Split, TensorDef, TensorId, TensorRole, Value,
+    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind,
+    ReduceOp, Region, Scalar, Split, TensorDef, TensorId, TensorRole, Value,
 };
 
+use crate::rewrite::cut::{Cut, values_along};
 use crate::rewrite::edit::{Appender, replace_uses};
-use crate::survey::cone;
 
 /// One way of cutting `axis`.
 pub(super) struct Chunks {
@@ -16,36 +16,36 @@ pub(super) struct Chunks {
     size: u64,
     /// The numbers of the chunks.
     numbers: Axis,
+    /// The blocks of the `parallel`s around, whose programs each need partial results of their own.
+    around: Vec<Split>,
     /// For each scan along the axis, its value at the far end of every chunk.
     carried: HashMap<Value, Partials>,
 }
 
-/// A scratch tensor with a result for each chunk. Its dimensions are `kept`, then the chunks.
+/// A scratch tensor with a result for each chunk. Its dimensions are `programs`, `kept` and the chunks.
 struct Partials {
     tensor: TensorId,
+    /// The numbers of the blocks around that are not among `kept`.
+    programs: Vec<Value>,
     kept: AxisSet,
-}
-
-/// The values that `roots` are made from and that have `axis`, operands first.
-pub(super) fn values_along(
-    kernel: &Kernel,
-    roots: impl IntoIterator<Item = Value>,
-    axis: Axis,
-) -> Vec<Value> {
-    let has_axis = |value| kernel.axes_of(value).contains(axis);
-    cone(kernel, roots, has_axis).into_iter().filter(|&value| has_axis(value)).collect()
 }
 
 impl Chunks {
     /// `prologue` takes launch-uniform operations.
-    pub(super) fn new(out: &mut Appender<'_>, prologue: &mut Vec<OpId>, axis: Axis, size: u64) -> Self {
+    pub(super) fn new(
+        out: &mut Appender<'_>,
+        prologue: &mut Vec<OpId>,
+        axis: Axis,
+        size: u64,
+        around: &[Split],
+    ) -> Self {
         let root = out.kernel.root(axis);
         let mut uniform = Appender { kernel: out.kernel, ops: prologue, location: out.location.clone() };
         let mut numbers = number_chunks(&mut uniform, root, size, AxisOrigin::Whole);
         if root != axis {
             numbers = number_chunks(out, axis, size, AxisOrigin::Range(numbers));
         }
-        Self { axis, size, numbers, carried: HashMap::new() }
+        Self { axis, size, numbers, around: around.to_vec(), carried: HashMap::new() }
     }
 
     /// Appends what takes the place of the store, reduction or product `id`.
@@ -93,11 +93,13 @@ impl Chunks {
     ) -> [Partials; N] {
         let partials = steps.each_ref().map(|&(_, dtype)| {
             let kernel = &mut *out.kernel;
-            let shape =
-                kept.iter().chain([self.numbers]).map(|axis| kernel.axes[kernel.root(axis)].end).collect();
+            let apart = self.around.iter().filter(|split| !kept.contains(split.block));
+            let axes = apart.clone().map(|split| split.span).chain(kept.iter()).chain([self.numbers]);
+            let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
             let (name, role, location) = ("partial".to_owned(), TensorRole::Scratch, out.location.clone());
             Partials {
                 tensor: kernel.tensors.push(TensorDef { name, dtype, role, shape, location }),
+                programs: apart.map(|split| split.number).collect(),
                 kept: kept.clone(),
             }
         });
@@ -133,22 +135,22 @@ impl Chunks {
         let values = values_along(out.kernel, roots.iter().flat_map(OpKind::operands), self.axis);
         values.iter().for_each(|&value| self.prepare_scan(out, value));
         let split = out.kernel.add_split(self.axis, Some(self.size), out.location.clone());
-        let (mut ops, mut copies) = (Vec::new(), HashMap::new());
+        let mut cut = Cut::new(split);
         for value in values {
-            let Source::Result(id) = out.kernel.values[value].source else { continue };
-            let (kind, location) = (out.kernel.ops[id].kind.clone(), out.kernel.ops[id].location.clone());
-            let (dtype, axes) = (out.kernel.dtype(value), on_block(out.kernel.axes_of(value), split));
-            let mut body = Appender { kernel: out.kernel, ops: &mut ops, location };
-            let copy = body.value(on_chunk(kind, split, &copies), dtype, axes);
-            copies.insert(value, self.continue_scan(&mut body, value, copy, split).unwrap_or(copy));
+            cut.copy(out.kernel, value, |body, copy| {
+                self.continue_scan(body, value, copy, split).unwrap_or(copy)
+            });
         }
-        let roots = roots.into_iter().map(|root| on_chunk(root, split, &copies)).collect();
+        let roots = roots.into_iter().map(|root| cut.on_block(root)).collect();
         finish(
-            &mut Appender { kernel: out.kernel, ops: &mut ops, location: out.location.clone() },
+            &mut Appender { kernel: out.kernel, ops: &mut cut.ops, location: out.location.clone() },
             split,
             roots,
         );
-        out.effect(OpKind::Parallel { splits: vec![split], body: Region { ops, ..Region::default() } });
+        out.effect(OpKind::Parallel {
+            splits: vec![split],
+            body: Region { ops: cut.ops, ..Region::default() },
+        });
     }
 
     /// If `scan` runs along the axis, totals each chunk and scans the totals.
@@ -192,7 +194,11 @@ impl Partials {
     fn access(&self, out: &mut Appender<'_>, chunk: Value) -> Access {
         let positions =
             self.kept.iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));
-        Access { tensor: self.tensor, index: positions.chain([chunk]).collect(), mask: None }
+        Access {
+            tensor: self.tensor,
+            index: self.programs.iter().copied().chain(positions).chain([chunk]).collect(),
+            mask: None,
+        }
     }
 }
 
@@ -205,20 +211,4 @@ fn number_chunks(out: &mut Appender<'_>, axis: Axis, size: u64, origin: AxisOrig
     let count = out.map(Elementwise::Binary(BinaryOp::Div), &[padded, size]);
     let (name, location) = ("chunks".to_owned(), out.location.clone());
     out.kernel.axes.push(AxisDef { name, start: zero, end: count, origin, location })
-}
-
-fn on_block(axes: &AxisSet, split: Split) -> AxisSet {
-    axes.iter().map(|axis| if axis == split.span { split.block } else { axis }).collect()
-}
-
-fn on_chunk(mut kind: OpKind, split: Split, copies: &HashMap<Value, Value>) -> OpKind {
-    for operand in kind.operands_mut() {
-        *operand = copies.get(operand).copied().unwrap_or(*operand);
-    }
-    match &mut kind {
-        OpKind::Index(axis) | OpKind::Scan { axis, .. } if *axis == split.span => *axis = split.block,
-        OpKind::Reduce { axes, .. } => *axes = on_block(axes, split),
-        _ => {}
-    }
-    kind
 }

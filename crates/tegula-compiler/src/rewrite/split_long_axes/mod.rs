@@ -9,6 +9,8 @@
 //! y.store(n, x.load(n) / total)     parallel(n.tile(C), |c| y.store(c, x.load(c) / total))
 //! ```
 //!
+//! For a GPU, on which each nest is a launch, the outer nest stays a `parallel` and its programs run side by side.
+//!
 //! The chunks depend on the class alone, so results do not change with the number of threads.
 
 mod chunks;
@@ -19,16 +21,18 @@ use tegula_ir::{
     Axis, AxisOrigin, AxisSet, Kernel, Location, OpId, OpKind, Region, Split, TensorRole, Value,
 };
 
-use self::chunks::{Chunks, values_along};
+use self::chunks::Chunks;
+use super::cut::values_along;
 use super::edit::{Appender, region_mut};
 use crate::Class;
 use crate::survey::Survey;
 
 /// A tensor of partial results has these axes and one more, for the chunks.
 const MAX_KEPT_AXES: usize = 7;
-/// The elements of one chunk's partial result, and of all chunks' together.
+/// The elements of one chunk's partial result.
 const MAX_KEPT_VOLUME: u64 = 4096;
-const MAX_PARTIAL_VOLUME: u64 = 1 << 16;
+/// The size of a free block, in a nest that stays a `parallel`, if its positions are better taken together.
+const SHARED_BLOCK: u64 = 64;
 /// The adjacent elements that one program takes at least.
 const LEAST_RUN: u64 = 256;
 /// Each nest has its own copy of what it needs. This many times the kernel's size bounds them all.
@@ -42,6 +46,17 @@ pub(crate) struct Splitting {
     pub(crate) least_volume: u64,
     /// About how many elements a chunk holds.
     pub(crate) chunk_volume: u64,
+    /// The most elements that all chunks' partial results should have together.
+    pub(crate) partial_volume: u64,
+    /// If the outer nest stays a `parallel`, about how many chunks its programs may have together.
+    pub(crate) side_by_side: Option<u64>,
+}
+
+impl Splitting {
+    /// Whether a product of this size may be split along its depth.
+    pub(crate) fn may_cut(&self, depth: u64, totals: u64) -> bool {
+        depth >= self.least_volume && totals <= MAX_KEPT_VOLUME
+    }
 }
 
 pub(crate) fn split_long_axes(kernel: &mut Kernel, class: &Class, splitting: Splitting) {
@@ -51,7 +66,7 @@ pub(crate) fn split_long_axes(kernel: &mut Kernel, class: &Class, splitting: Spl
     let is_uniform =
         |&id: &OpId| original.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
     let (prologue, rest): (Vec<OpId>, Vec<OpId>) = original.body.ops.iter().copied().partition(is_uniform);
-    let mut splitter = Splitter { original: &original, survey, splitting, prologue };
+    let mut splitter = Splitter { original: &original, survey, splitting, prologue, around: Vec::new() };
     let rest = splitter.share(kernel, &rest);
     kernel.body.ops = [splitter.prologue, rest].concat();
 }
@@ -61,6 +76,8 @@ struct Splitter<'a> {
     survey: Survey<'a>,
     splitting: Splitting,
     prologue: Vec<OpId>,
+    /// The splits of the nests around that stay `parallel`.
+    around: Vec<Split>,
 }
 
 impl Splitter<'_> {
@@ -74,24 +91,50 @@ impl Splitter<'_> {
             let has_room = kernel.ops.len() < COPIES_PER_OP * self.original.ops.len();
             match kernel.ops[id].kind.clone() {
                 OpKind::Parallel { splits, body } if has_room && self.is_starved(kernel, &splits, &body) => {
-                    let body = self.share(kernel, &body.ops);
-                    ops.extend(serialize(kernel, &splits, body, &op.location));
+                    if self.splitting.side_by_side.is_some() {
+                        region_mut(kernel, id, 0).ops = self.share_side_by_side(kernel, &splits, &body);
+                        ops.push(id);
+                    } else {
+                        let body = self.share(kernel, &body.ops);
+                        ops.extend(serialize(kernel, &splits, body, &op.location));
+                    }
                 }
-                kind @ (OpKind::Serial { .. } | OpKind::If { .. }) => {
+                kind @ (OpKind::Serial { .. } | OpKind::If { .. }) if self.around.is_empty() => {
                     for (number, region) in kind.regions().into_iter().enumerate() {
                         region_mut(kernel, id, number).ops = self.share(kernel, &region.ops);
                     }
                     ops.push(id);
                 }
                 _ if has_room && let Some(axis) = self.axis_to_cut(kernel, id, &fresh) => {
-                    let size = self.chunk_size(id, axis);
+                    let size = self.chunk_size(kernel, id, axis);
                     let mut out = Appender { kernel, ops: &mut ops, location: op.location.clone() };
-                    Chunks::new(&mut out, &mut self.prologue, axis, size).distribute(&mut out, id);
+                    Chunks::new(&mut out, &mut self.prologue, axis, size, &self.around)
+                        .distribute(&mut out, id);
                 }
                 _ => ops.push(id),
             }
             self.track_loads(id, &mut fresh);
         }
+        ops
+    }
+
+    /// Every nest that is made from the body must have the same outer blocks, so they are pinned.
+    fn share_side_by_side(&mut self, kernel: &mut Kernel, splits: &[Split], body: &Region) -> Vec<OpId> {
+        let products = body.ops.iter().filter_map(|&id| match self.original.ops[id].kind {
+            OpKind::Mma { acc, .. } => Some(acc),
+            _ => None,
+        });
+        let shared = self.grains(body).union(&self.original.union_of_axes(products));
+        for split in splits {
+            if let AxisOrigin::Block { pinned: pinned @ None, .. } = &mut kernel.axes[split.block].origin {
+                let whole = self.survey.lengths.estimate(split.span).next_power_of_two();
+                *pinned = Some(if shared.contains(split.block) { whole.min(SHARED_BLOCK) } else { 1 });
+            }
+        }
+        let outer = self.around.len();
+        self.around.extend(splits);
+        let ops = self.share(kernel, &body.ops);
+        self.around.truncate(outer);
         ops
     }
 
@@ -112,12 +155,14 @@ impl Splitter<'_> {
     /// Whether a nest has few programs, and its work could be shared among many more.
     fn is_starved(&self, kernel: &Kernel, splits: &[Split], body: &Region) -> bool {
         let (lengths, programs) = (&self.survey.lengths, self.count_programs(splits, body));
-        if programs > self.splitting.few_programs {
+        if programs > self.splitting.few_programs || self.around.len() + splits.len() > MAX_KEPT_AXES / 2 + 1
+        {
             return false;
         }
+        let sharers = if self.splitting.side_by_side.is_some() { 1 } else { programs };
         let is_long = |axis: &Axis| {
             splits.iter().all(|split| split.block != *axis)
-                && lengths.estimate(*axis) / programs >= self.splitting.least_volume
+                && lengths.estimate(*axis) / sharers >= self.splitting.least_volume
         };
         let (mut fresh, mut gains) = (HashSet::new(), false);
         for &id in &body.ops {
@@ -137,19 +182,19 @@ impl Splitter<'_> {
 
     /// About how many programs a nest can usefully have.
     fn count_programs(&self, splits: &[Split], body: &Region) -> u64 {
-        let lengths = &self.survey.lengths;
-        let loads = body
-            .ops
-            .iter()
-            .map(|&id| &self.original.ops[id].kind)
-            .filter(|op| matches!(op, OpKind::Load { .. }));
-        let grains: AxisSet = loads.filter_map(|load| self.survey.grain(load.access()?)).collect();
+        let (lengths, grains) = (&self.survey.lengths, self.grains(body));
         let least =
             |block| lengths.block_size(block).unwrap_or(if grains.contains(block) { LEAST_RUN } else { 1 });
         splits
             .iter()
             .map(|split| lengths.estimate(split.span).div_ceil(least(split.block)))
             .fold(1, u64::saturating_mul)
+    }
+
+    fn grains(&self, body: &Region) -> AxisSet {
+        let ops = body.ops.iter().map(|&id| &self.original.ops[id].kind);
+        let loads = ops.filter(|op| matches!(op, OpKind::Load { .. }));
+        loads.filter_map(|load| self.survey.grain(load.access()?)).collect()
     }
 
     fn axis_to_cut(&self, kernel: &Kernel, id: OpId, fresh: &HashSet<Value>) -> Option<Axis> {
@@ -190,7 +235,7 @@ impl Splitter<'_> {
     }
 
     fn is_small(&self, kept: &AxisSet) -> bool {
-        kept.len() <= MAX_KEPT_AXES && self.kept_volume(kept) <= MAX_KEPT_VOLUME
+        self.around.len() + kept.len() <= MAX_KEPT_AXES && self.kept_volume(kept) <= MAX_KEPT_VOLUME
     }
 
     /// Whether the values along `axis` that an operation needs can be worked out again, a chunk at a time.
@@ -213,7 +258,7 @@ impl Splitter<'_> {
         })
     }
 
-    fn chunk_size(&self, id: OpId, axis: Axis) -> u64 {
+    fn chunk_size(&self, rewritten: &Kernel, id: OpId, axis: Axis) -> u64 {
         let (kernel, op, lengths) = (self.original, &self.original.ops[id], &self.survey.lengths);
         // A block whose size is free will come out small beside a long axis.
         let is_free = |axis: Axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { pinned: None, .. });
@@ -222,8 +267,20 @@ impl Splitter<'_> {
         let least = (lengths.estimate(axis) / 16).clamp(1, 64).min(self.splitting.chunk_volume);
         // Partial results have room for the whole axis, of which this one may be a short range.
         let kept = op.results.first().map_or(1, |&result| self.kept_volume(kernel.axes_of(result)));
-        let roomy = lengths.estimate(kernel.root(axis)).saturating_mul(kept) / MAX_PARTIAL_VOLUME;
-        (self.splitting.chunk_volume / across).max(least).max(roomy)
+        let roomy = lengths.estimate(kernel.root(axis)).saturating_mul(kept) / self.splitting.partial_volume;
+        let Some(all_chunks) = self.splitting.side_by_side else {
+            return (self.splitting.chunk_volume / across).max(least).max(roomy);
+        };
+        let pinned = |axis: Axis| match rewritten.axes[axis].origin {
+            AxisOrigin::Block { pinned: Some(size), .. } => size,
+            _ => 1,
+        };
+        let across =
+            domain.iter().filter(|&axis| is_free(axis)).map(pinned).fold(across, u64::saturating_mul);
+        let blocks =
+            self.around.iter().map(|split| lengths.estimate(split.span).div_ceil(pinned(split.block)));
+        let few = blocks.fold(lengths.estimate(axis), u64::saturating_mul) / all_chunks;
+        (self.splitting.chunk_volume / across).max(least).max(roomy).max(few).min(1 << 40).next_power_of_two()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::scalar::term::Term;
 const TANH_APPROX_LIMIT: f64 = 7.028_470_993_041_992;
 const ERF_LIMIT: f64 = 3.861_819_028_854_37;
 
-/// `1 / (1 + e^−x)`, within 4 ULP in `f32`, where it takes 14 operations, and 3 in `f64`.
+/// `1 / (1 + e^−x)`, within 4 ULP in `f32`, where it takes 15 operations, and 3 in `f64`.
 pub(super) fn sigmoid<A: Arithmetic>(x: Term<A>) -> Term<A> {
     // Both sides of the fraction are scaled down, so `e^−x` stays finite until the result underflows.
     const SCALE: i32 = -64;
@@ -25,7 +25,7 @@ pub(super) fn sigmoid<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let exponent = Exponent::nearest_to_product(x, -LOG2_E, Reach::Normal { offset: SCALE });
     let rest = add_multiple_of_ln_2(x, exponent.value(), 1.0);
     let one = x.literal(two_to(SCALE));
-    one / SIGMOID.at(rest).mul_add(rest, 1.0).mul_add(exponent.power(), one)
+    SIGMOID.at(rest).mul_add(rest, 1.0).mul_add(exponent.power(), one).normal_reciprocal() * one
 }
 
 /// The hyperbolic tangent, within 3 ULP, as `−m / (m + 2)` with `m = e^−2|x| − 1`. In `f32` it takes 19

@@ -1,0 +1,228 @@
+//! Loads and stores of tensors.
+//!
+//! A thread moves adjacent elements as one vector if it is aligned, and either all of them are wanted or none.
+//! Where the builder cannot show that, the thread checks, and has a second path that moves one element at a time.
+
+use tegula_ir::scalar::Arithmetic;
+use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
+
+use super::Lowering;
+use super::barriers::Resource;
+use super::frame::Frame;
+use crate::class::{Alignment, VECTOR_BYTES};
+use crate::gpu::layout::{Layout, bits_of};
+use crate::machine::gpu::{Instruction, Space};
+use crate::machine::{Control, Reg};
+use crate::survey::Step;
+
+/// The elements that a thread touches, in the order of `layout`.
+struct Places {
+    layout: Layout,
+    /// Each run of this many is adjacent in memory.
+    vector: usize,
+    addresses: Vec<Reg>,
+    /// Whether the position exists, and whether its index and mask allow the access.
+    exists: Vec<Reg>,
+    allowed: Vec<Reg>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn load(
+        &mut self,
+        access: &Access,
+        fill: Option<Value>,
+        (frame, axes): (&Frame, &AxisSet),
+    ) -> Vec<Reg> {
+        let (dtype, is_constant) =
+            (self.kernel.tensors[access.tensor].dtype, !self.entry.stored.contains(access.tensor));
+        let places = self.places(access, frame, axes);
+        if !is_constant {
+            self.touch(Resource::Tensor(access.tensor).read());
+        }
+        let space = if is_constant { Space::Constant } else { Space::Global };
+        let words = self.on_both_paths(&places, dtype, |this, vector, guards| {
+            let runs = places.addresses.iter().zip(guards).step_by(vector);
+            let elements: Vec<Reg> = runs
+                .flat_map(|(&address, &guard)| this.load_vector(space, address, Some(guard), dtype, vector))
+                .collect();
+            if is_packed(dtype, places.vector) { this.code.pack(&elements) } else { elements }
+        });
+        let elements =
+            if is_packed(dtype, places.vector) { self.code.unpack(&words, stored_as(dtype)) } else { words };
+        let mut elements: Vec<Reg> =
+            elements.into_iter().map(|element| self.code.cast(element, dtype)).collect();
+        if let Some(fill) = fill {
+            let fills = places.layout.spread(&self.evaluate(fill, frame), &frame.layout);
+            for ((element, &allowed), fill) in elements.iter_mut().zip(&places.allowed).zip(fills) {
+                *element = self.code.select(allowed, *element, fill);
+            }
+        }
+        frame.layout.spread(&elements, &places.layout)
+    }
+
+    pub(super) fn store_elements(
+        &mut self,
+        access: &Access,
+        elements: &[Reg],
+        (frame, axes): (&Frame, &AxisSet),
+    ) {
+        let (mut places, dtype) =
+            (self.places(access, frame, axes), self.kernel.tensors[access.tensor].dtype);
+        let (elements, leads) =
+            (places.layout.spread(elements, &frame.layout), self.leads(frame.layout.copies()));
+        self.await_copies_of(frame, &Resource::Tensor(access.tensor));
+        places.exists.iter_mut().for_each(|exists| *exists = self.code.and(leads, *exists));
+        self.on_both_paths(&places, dtype, |this, vector, guards| {
+            for first in (0..elements.len()).step_by(vector) {
+                this.store_vector(
+                    Space::Global,
+                    places.addresses[first],
+                    Some(guards[first]),
+                    &elements[first..first + vector],
+                );
+            }
+            Vec::new()
+        });
+    }
+
+    /// Calls `path` with a vector's length and each element's guard: once, or for each side of a branch.
+    fn on_both_paths(
+        &mut self,
+        places: &Places,
+        dtype: DType,
+        mut path: impl FnMut(&mut Self, usize, &[Reg]) -> Vec<Reg>,
+    ) -> Vec<Reg> {
+        let (vector, mut is_irregular) = (places.vector, self.code.literal(false));
+        let (zero, low_bits) = (self.code.int(0), self.code.size((vector * dtype.bytes() - 1) as u64));
+        for first in (0..places.addresses.len()).step_by(vector).filter(|_| vector > 1) {
+            let (mut any, mut all) = (places.allowed[first], places.allowed[first]);
+            for pair in places.allowed[first..first + vector].windows(2).filter(|pair| pair[0] != pair[1]) {
+                (any, all) = (self.code.or(any, pair[1]), self.code.and(all, pair[1]));
+            }
+            let (any, all) = (
+                self.code.and(places.exists[first], any),
+                self.code.and(places.exists[first + vector - 1], all),
+            );
+            let excess = self.code.and(places.addresses[first], low_bits);
+            let is_aligned = self.code.compare(CompareOp::Eq, excess, zero);
+            let is_whole = self.code.and(all, is_aligned);
+            let is_broken = self.code.not(is_whole);
+            let is_partial = self.code.and(any, is_broken);
+            is_irregular = self.code.or(is_irregular, is_partial);
+        }
+        self.branch(is_irregular, |this, is_irregular| {
+            let guards = this.guards(places);
+            path(this, if is_irregular { 1 } else { vector }, &guards)
+        })
+    }
+
+    /// For each register of the frame.
+    pub(super) fn addresses_and_guards(
+        &mut self,
+        access: &Access,
+        frame: &Frame,
+        axes: &AxisSet,
+    ) -> (Vec<Reg>, Vec<Reg>) {
+        let places = self.places(access, frame, axes);
+        let guards = self.guards(&places);
+        (frame.layout.spread(&places.addresses, &places.layout), frame.layout.spread(&guards, &places.layout))
+    }
+
+    fn guards(&mut self, places: &Places) -> Vec<Reg> {
+        places
+            .exists
+            .iter()
+            .zip(&places.allowed)
+            .map(|(&exists, &allowed)| self.code.and(exists, allowed))
+            .collect()
+    }
+
+    fn places(&mut self, access: &Access, frame: &Frame, axes: &AxisSet) -> Places {
+        let (kernel, definition) = (self.kernel, &self.kernel.tensors[access.tensor]);
+        let is_aligned = self.survey.class.alignment(kernel, access.tensor) >= Alignment::Starts;
+        let adjacent =
+            axes.iter().filter(|&axis| is_aligned && self.survey.step(access, axis) == Step::Adjacent);
+        let longest = VECTOR_BYTES / definition.dtype.bytes() as u64;
+        let runs = adjacent.map(|axis| frame.layout.run_in_registers(&bits_of(axis, longest)).to_vec());
+        let run = runs.max_by_key(Vec::len).unwrap_or_default();
+        let (layout, count) = (frame.layout.led_by(&run), frame.layout.count());
+
+        let mask = access.mask.map(|mask| layout.spread(&self.evaluate(mask, frame), &frame.layout));
+        let mut allowed = mask.unwrap_or_else(|| vec![self.code.literal(true); count]);
+        let (tensor, zero) = (self.tensors[access.tensor].clone(), self.code.int(0));
+        let (mut moving, mut fixed) = (vec![Vec::new(); count], vec![zero; count]);
+        for ((&index, &length), &stride) in access.index.iter().zip(&definition.shape).zip(&tensor.strides) {
+            let indices = layout.spread(&self.evaluate(index, frame), &frame.layout);
+            let limit = (!self.survey.is_within(index, length)).then(|| self.first(length));
+            for (register, index) in indices.into_iter().enumerate() {
+                if let Some(limit) = limit {
+                    let (above, below) = (
+                        self.code.compare(CompareOp::Ge, index, zero),
+                        self.code.compare(CompareOp::Lt, index, limit),
+                    );
+                    let inside = self.code.and(above, below);
+                    allowed[register] = self.code.and(allowed[register], inside);
+                }
+                // A register's own part of the address is then a constant, or a number from the host.
+                let (variable, addend) = self.code.split_addend(index);
+                moving[register].extend(variable.map(|variable| self.code.mul(variable, stride)));
+                let step = self.code.mul_int(stride, addend);
+                fixed[register] = self.code.add(fixed[register], step);
+            }
+        }
+        let address = |(mut terms, fixed): (Vec<Reg>, Reg)| {
+            terms.sort_by_key(|&term| self.code.depth_of(term));
+            terms.into_iter().chain([fixed]).fold(tensor.base, |sum, term| self.code.add(sum, term))
+        };
+        let addresses = moving.into_iter().zip(fixed).map(address).collect();
+        let exists = layout.spread(&self.existence(frame, axes), &frame.layout);
+        Places { layout, vector: 1 << run.len(), addresses, exists, allowed }
+    }
+
+    /// `count` adjacent elements of the type that stands for `dtype` in memory.
+    pub(super) fn load_vector(
+        &mut self,
+        space: Space,
+        address: Reg,
+        guard: Option<Reg>,
+        dtype: DType,
+        count: usize,
+    ) -> Vec<Reg> {
+        let (address, stored) = (self.address_in(space, address), stored_as(dtype));
+        if is_packed(dtype, count) {
+            let words = self.code.issue(
+                Instruction::Load(space),
+                &address,
+                guard,
+                &vec![DType::U32; count * dtype.bytes() / 4],
+            );
+            return self.code.unpack(&words, stored);
+        }
+        self.code.issue(Instruction::Load(space), &address, guard, &vec![stored; count])
+    }
+
+    pub(super) fn store_vector(&mut self, space: Space, address: Reg, guard: Option<Reg>, elements: &[Reg]) {
+        let (address, dtype) = (self.address_in(space, address), self.code.dtype(elements[0]));
+        let stored: Vec<Reg> =
+            elements.iter().map(|&element| self.code.cast(element, stored_as(dtype))).collect();
+        let words = if is_packed(dtype, elements.len()) { self.code.pack(&stored) } else { stored };
+        self.code.issue(Instruction::Store(space), &[&address[..], &words].concat(), guard, &[]);
+    }
+
+    fn address_in(&mut self, space: Space, address: Reg) -> [Reg; 2] {
+        if space == Space::Shared {
+            self.code.shared_address(address)
+        } else {
+            self.code.global_address(address)
+        }
+    }
+}
+
+fn stored_as(dtype: DType) -> DType {
+    if dtype == DType::Bool { DType::U8 } else { dtype }
+}
+
+/// Whether a vector of narrow elements fills whole words.
+fn is_packed(dtype: DType, count: usize) -> bool {
+    dtype.bytes() < 4 && count * dtype.bytes() >= 4
+}

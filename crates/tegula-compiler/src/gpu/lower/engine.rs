@@ -1,0 +1,312 @@
+//! The copy engine: rings of slots that a loader fills, and stores of rectangles.
+//!
+//! The loader is one thread of a further warp. It walks the same grid, loops and branches as the others, but does
+//! nothing there except wait for a free slot and have it filled.
+
+use tegula_ir::{Access, AxisSet, BinaryOp, CompareOp, DType, OpId, OpKind, Region, Scalar};
+
+use super::Lowering;
+use super::frame::Frame;
+use super::shared::{BARRIER_PAIR_BYTES, Tiled};
+use crate::class::{Stride, VECTOR_BYTES};
+use crate::facts::Facts;
+use crate::gpu::arrangement::Arrangement;
+use crate::gpu::layout::{Bit, LANE_BITS, Layout, WARP, bits_of};
+use crate::gpu::plan::{FedOperand, Method, NestPlan, Window};
+use crate::machine::gpu::{Instruction, MapDimension, Space, TensorMap};
+use crate::machine::{Reg, Variables};
+
+/// The engine copies at most 256 positions along each dimension.
+const MAX_WINDOW_BITS: usize = 8;
+/// A warp's totals come in 16 rows.
+const STORED_ROW_BITS: usize = 4;
+
+/// One role's place in a feed's slots. Each cursor is a slot's number and the parity of the lap.
+pub(super) struct Ring {
+    taken: Variables,
+    released: Variables,
+}
+
+#[derive(Clone, Copy)]
+enum Signal {
+    Full = 0,
+    Free = 8,
+}
+
+impl Lowering<'_> {
+    pub(super) fn init_barriers(&mut self) {
+        let is_first = self.leads(u32::MAX >> 1);
+        self.provided(is_first, |this| {
+            for (number, feed) in
+                this.plan.feeds.iter().enumerate().filter(|(_, feed)| feed.method == Method::Engine)
+            {
+                for slot in 0..feed.slots {
+                    let slot = this.code.size(slot);
+                    for (signal, arrivals) in [(Signal::Full, 1), (Signal::Free, this.plan.threads / WARP)] {
+                        let barrier = this.signal(number, slot, signal);
+                        this.code.effect(Instruction::InitPhases(arrivals), &barrier);
+                    }
+                }
+            }
+            this.code.effect(Instruction::PublishPhases, &[]);
+        });
+    }
+
+    /// A fresh barrier counts the phase before its first as over, so the loader's first lap finds every slot free.
+    pub(super) fn start_rings(&mut self) {
+        let start = [0, i32::from(self.entry.is_loader)].map(|number| self.code.literal(number));
+        for (number, _) in
+            self.plan.feeds.iter().enumerate().filter(|(_, feed)| feed.method == Method::Engine)
+        {
+            let ring =
+                Ring { taken: self.code.variables_of(&start), released: self.code.variables_of(&start[..1]) };
+            self.entry.rings.insert(number, ring);
+        }
+    }
+
+    fn signal(&mut self, number: usize, slot: Reg, signal: Signal) -> [Reg; 2] {
+        let first = self.shared_address(self.entry.shared.feeds[number].1 + signal as u64);
+        let distance = self.code.mul_int(slot, BARRIER_PAIR_BYTES.cast_signed());
+        let address = self.code.add(first, distance);
+        self.code.shared_address(address)
+    }
+
+    fn read_cursor(&mut self, number: usize, cursor: &Variables) -> (Reg, Option<Reg>) {
+        let place = self.code.read(cursor);
+        self.code.assume(place[0], Facts::up_to(self.plan.feeds[number].slots));
+        (place[0], place.get(1).copied())
+    }
+
+    /// Moves a cursor on, and returns the slot and the parity that it had.
+    fn advance(&mut self, number: usize, cursor: &Variables) -> (Reg, Option<Reg>) {
+        let ((slot, parity), last) = (self.read_cursor(number, cursor), self.plan.feeds[number].slots - 1);
+        let [zero, one, last] = [0, 1, last as i32].map(|constant| self.code.literal(constant));
+        let (wraps, next) = (self.code.compare(CompareOp::Eq, slot, last), self.code.add(slot, one));
+        let mut moved = vec![self.code.select(wraps, zero, next)];
+        if let Some(parity) = parity {
+            let flipped = self.code.binary(BinaryOp::Xor, parity, one);
+            moved.push(self.code.select(wraps, flipped, parity));
+        }
+        self.code.assign(cursor, &moved);
+        (self.code.cast(slot, DType::I64), parity)
+    }
+
+    /// Waits for the next slot to give `signal`.
+    fn take_slot(&mut self, number: usize, signal: Signal) -> Reg {
+        let (slot, parity) = self.advance(number, &self.entry.rings[&number].taken.clone());
+        let operands: Vec<Reg> = self.signal(number, slot, signal).into_iter().chain(parity).collect();
+        self.code.effect(Instruction::AwaitPhase, &operands);
+        slot
+    }
+
+    pub(super) fn await_slot(&mut self, number: usize) {
+        let slot = self.take_slot(number, Signal::Full);
+        let tiles = self.slot_tiles(number, slot);
+        for (operand, tile) in self.plan.feeds[number].operands.iter().zip(&tiles) {
+            self.clear_past_the_end(number, operand, tile);
+        }
+        self.entry.fed.insert(number, tiles);
+    }
+
+    /// Has products read the earliest slot that has not been released.
+    pub(super) fn return_to_oldest_slot(&mut self, number: usize) {
+        let (slot, _) = self.read_cursor(number, &self.entry.rings[&number].released.clone());
+        let slot = self.code.cast(slot, DType::I64);
+        let tiles = self.slot_tiles(number, slot);
+        self.entry.fed.insert(number, tiles);
+    }
+
+    pub(super) fn release_slot(&mut self, number: usize) {
+        let (slot, _) = self.advance(number, &self.entry.rings[&number].released.clone());
+        let (barrier, leads) = (self.signal(number, slot, Signal::Free), self.leads(WARP - 1));
+        self.code.effect(Instruction::WarpBarrier, &[]);
+        self.code.issue(Instruction::Arrive { expected_bytes: 0 }, &barrier, Some(leads), &[]);
+    }
+
+    /// The engine gives zeros past the end of a tensor, but a summed axis may end inside it.
+    fn clear_past_the_end(&mut self, number: usize, operand: &FedOperand, tile: &Tiled) {
+        let (Some(access), Some(window)) =
+            (self.kernel.definition(operand.value).and_then(OpKind::access), &operand.window)
+        else {
+            return;
+        };
+        let (layout, shape) = (&operand.stage.layout, &self.kernel.tensors[access.tensor].shape);
+        for (axis, &dimension) in [window.inner, window.outer].into_iter().zip(&window.dimensions) {
+            let width = layout.width(axis);
+            if !operand.summed.contains(&axis)
+                || self.survey.ends_with(axis, width, (access.index[dimension], shape[dimension]))
+            {
+                continue;
+            }
+            let (length, width) = (self.length(axis), self.code.size(width));
+            let is_short = self.code.compare(CompareOp::Lt, length, width);
+            self.provided(is_short, |this| {
+                let (exists, leads) = (
+                    this.existence(&Frame::of(layout.clone()), &AxisSet::of(axis)),
+                    this.leads(layout.copies()),
+                );
+                let guard = |exists| {
+                    let is_past = this.code.not(exists);
+                    this.code.and(leads, is_past)
+                };
+                let guards: Vec<Reg> = exists.into_iter().map(guard).collect();
+                let zeros = vec![this.code.literal(Scalar::zero(tile.arrangement.dtype)); guards.len()];
+                this.write_tiled(tile, layout, &zeros, &guards);
+                this.publish(&this.plan.feeds[number]);
+            });
+        }
+    }
+
+    pub(super) fn run_loader(&mut self, id: OpId) {
+        let (kernel, plan) = (self.kernel, self.plan);
+        let loaded = || plan.feeds.iter().enumerate().filter(|(_, feed)| feed.method == Method::Engine);
+        loaded().filter(|(_, feed)| feed.first == id).for_each(|(number, _)| self.fill_slot(number));
+        let holds_feed = |region: &&Region| {
+            let mut found = false;
+            kernel.walk(region, &mut |inner, _| found |= loaded().any(|(_, feed)| feed.first == inner));
+            found
+        };
+        match &kernel.ops[id].kind {
+            op if !op.regions().iter().any(holds_feed) => {}
+            OpKind::Parallel { splits, body } => self.walk_blocks(splits, &body.ops),
+            &OpKind::Serial { split, reverse, ref body, .. } => {
+                let count = self.block_count(split);
+                self.count_up(count, |this, step| {
+                    let number = this.in_order(step, count, reverse);
+                    this.enter_block(split, number);
+                    this.run_all(&body.ops);
+                });
+            }
+            OpKind::If { condition, then, otherwise } => {
+                let condition = self.first(*condition);
+                self.either(condition, |this, taken| this.run_all(&if taken { then } else { otherwise }.ops));
+            }
+            _ => {}
+        }
+    }
+
+    fn fill_slot(&mut self, number: usize) {
+        let (feed, slot) = (&self.plan.feeds[number], self.take_slot(number, Signal::Free));
+        let (full, bytes) = (
+            self.signal(number, slot, Signal::Full),
+            feed.operands.iter().map(|operand| operand.arrangement.bytes()),
+        );
+        self.code.effect(Instruction::Arrive { expected_bytes: bytes.sum::<u64>() as u32 }, &full);
+        for (operand, tile) in feed.operands.iter().zip(self.slot_tiles(number, slot)) {
+            let (Some(access), Some(window)) =
+                (self.kernel.definition(operand.value).and_then(OpKind::access), &operand.window)
+            else {
+                continue;
+            };
+            let bits = &tile.arrangement.bits;
+            let inner = bits.iter().take_while(|bit| bit.axis == window.inner).count();
+            let outer = bits.iter().filter(|bit| bit.axis == window.outer).count().min(MAX_WINDOW_BITS);
+            let map = self.tensor_map(access, window, [inner, outer], &tile.arrangement);
+            let frame = Frame::of(Layout { registers: bits[inner + outer..].to_vec(), threads: Vec::new() });
+            for (register, coordinates) in self.coordinates(access, window, &frame).into_iter().enumerate() {
+                let target = self.code.add_int(
+                    tile.address,
+                    tile.arrangement.offset(frame.layout.bits_in(register)).cast_signed(),
+                );
+                let operands = [&self.code.shared_address(target)[..], &full, &coordinates].concat();
+                self.code.effect(Instruction::LoadWindow(map), &operands);
+            }
+        }
+    }
+
+    /// For each register, the coordinates of its position in the engine's order.
+    fn coordinates(&mut self, access: &Access, window: &Window, frame: &Frame) -> Vec<Vec<Reg>> {
+        let mut all = vec![Vec::new(); frame.layout.count()];
+        for (place, &dimension) in window.dimensions.iter().enumerate() {
+            let (start, zero) = (self.first(access.index[dimension]), self.code.int(0));
+            let start = self.code.saturated_half(start);
+            let distances = [window.inner, window.outer]
+                .get(place)
+                .map_or(vec![zero; all.len()], |&axis| self.distances(frame, axis));
+            for (coordinates, distance) in all.iter_mut().zip(distances) {
+                let distance = self.code.low_half(distance);
+                coordinates.push(self.code.add(start, distance));
+            }
+        }
+        all
+    }
+
+    /// The number of the map for windows with so many bits along the inner and the outer axis.
+    fn tensor_map(
+        &mut self,
+        access: &Access,
+        window: &Window,
+        bits: [usize; 2],
+        arrangement: &Arrangement,
+    ) -> usize {
+        let (tensor, definition) = (self.tensors[access.tensor].clone(), &self.kernel.tensors[access.tensor]);
+        let mut dimensions = Vec::new();
+        for (place, &dimension) in window.dimensions.iter().enumerate() {
+            // Only a dimension of one element is left with no stride, and only scratch can be empty.
+            let is_still = self.survey.class.stride(self.kernel, access.tensor, dimension) == Stride::Zero;
+            let stride = if is_still { self.code.size(VECTOR_BYTES) } else { tensor.strides[dimension] };
+            dimensions.push(MapDimension {
+                length: tensor.room[dimension],
+                stride,
+                window: 1 << bits.get(place).unwrap_or(&0),
+            });
+        }
+        let swizzle_bytes = if arrangement.swizzle.is_empty() { 0 } else { arrangement.strip_bytes() as u32 };
+        let map = TensorMap {
+            address: tensor.base,
+            dimensions,
+            element_bytes: definition.dtype.bytes() as u32,
+            swizzle_bytes,
+        };
+        let maps = &mut self.entry.maps;
+        maps.iter().position(|known| *known == map).unwrap_or_else(|| {
+            maps.push(map);
+            maps.len() - 1
+        })
+    }
+
+    /// Each warp puts its rectangles into its two staging areas in turn.
+    pub(super) fn store_windows(
+        &mut self,
+        access: &Access,
+        window: &Window,
+        elements: &[Reg],
+        layout: &Layout,
+    ) {
+        let (dtype, leads) = (self.kernel.tensors[access.tensor].dtype, self.leads(WARP - 1));
+        let is_in_warp = |bit: &Bit| !layout.threads[LANE_BITS..].contains(&Some(*bit));
+        let widest = bits_of(window.inner, layout.width(window.inner).min(128 / dtype.bytes() as u64));
+        let (inner, outer) = (
+            widest.into_iter().take_while(is_in_warp).collect::<Vec<_>>(),
+            bits_of(window.outer, 1 << STORED_ROW_BITS),
+        );
+        let arrangement = Arrangement::in_strips(dtype, &inner, &outer);
+        let map = self.tensor_map(access, window, [inner.len(), outer.len()], &arrangement);
+        let [within, between] =
+            [true, false].map(|wanted| layout.filtered(|bit| arrangement.bits.contains(bit) == wanted));
+
+        let (first, warp) =
+            (self.shared_address(self.entry.shared.staging), self.code.cast(self.entry.warp, DType::I64));
+        let distance = self.code.mul_int(warp, NestPlan::STAGING_BYTES_PER_WARP.cast_signed());
+        let (areas, always) = (self.code.add(first, distance), vec![self.code.literal(true); within.count()]);
+        let elements = layout.led_by(&within.registers).spread(elements, layout);
+        let windows =
+            elements.chunks(within.count()).zip(self.coordinates(access, window, &Frame::of(between)));
+        for (number, (elements, coordinates)) in (0..).zip(windows) {
+            if number != 1 {
+                self.code.issue(Instruction::AwaitWindowStores((number > 0).into()), &[], Some(leads), &[]);
+                self.code.effect(Instruction::WarpBarrier, &[]);
+            }
+            let address =
+                self.code.add_int(areas, number % 2 * NestPlan::STAGING_BYTES_PER_WARP.cast_signed() / 2);
+            let area =
+                Tiled { space: Space::Shared, address, arrangement: arrangement.clone(), resource: None };
+            self.write_tiled(&area, &within, elements, &always);
+            self.code.effect(Instruction::PublishShared, &[]);
+            self.code.effect(Instruction::WarpBarrier, &[]);
+            let operands = [&self.code.shared_address(address)[..], &coordinates].concat();
+            self.code.issue(Instruction::StoreWindow(map), &operands, Some(leads), &[]);
+            self.code.issue(Instruction::CommitWindowStores, &[], Some(leads), &[]);
+        }
+    }
+}

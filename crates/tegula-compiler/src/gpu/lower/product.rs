@@ -1,0 +1,152 @@
+//! Tiled products: where their totals start and end, and when the asynchronous ones are waited for.
+
+use tegula_ir::{OpId, ReduceOp, Scalar, Value};
+
+use super::Lowering;
+use super::frame::Frame;
+use super::scope::Binding;
+use super::shared::Tiled;
+use crate::gpu::plan::{Atom, Product};
+use crate::machine::gpu::Instruction;
+use crate::machine::{Reg, Variables};
+use crate::rewrite::is_zero;
+
+/// The first operand of a product.
+pub(super) enum Rows {
+    /// Pairs of elements, as in [`Product::row_fragments`].
+    Words(Vec<Reg>),
+    Shared(Tiled),
+}
+
+impl Lowering<'_> {
+    pub(super) fn product(&mut self, id: OpId) {
+        let (product, op) = (&self.plan.products[&id], &self.kernel.ops[id]);
+        let (result, addend) = (op.results[0], op.kind.operands()[2]);
+        let overwrites = product.atom == Atom::Warpgroup
+            && product.running_total.is_none()
+            && is_zero(self.kernel, addend);
+        let totals = match product.running_total {
+            Some(_) => self.entry.totals[&id].clone(),
+            None if overwrites => self.code.declare(self.kernel.dtype(result), product.layout.count()),
+            None => self.first_totals(product, addend),
+        };
+        let words = product.takes_registers.then(|| self.row_words(id));
+        let (rows, columns) = self.operands(id, words);
+        match product.atom {
+            Atom::Scalar => self.multiply_in_threads(product, &totals, rows, &columns),
+            Atom::Warp => self.multiply_in_warps(product, &totals, rows, &columns),
+            Atom::Warpgroup => {
+                self.start_group_product(product, &totals, (rows, &columns), !overwrites);
+                if !self.is_streamed(id) {
+                    let postponed = self.entry.postponed.take();
+                    postponed.iter().for_each(|(earlier, words)| self.start_postponed(*earlier, words));
+                    self.code.effect(Instruction::AwaitProducts(postponed.is_some().into()), &[]);
+                }
+            }
+        }
+        if product.running_total.is_none() {
+            self.bind_totals(product, &totals, addend, result);
+        }
+    }
+
+    /// Whether the operation lies in a loop that waits for its products a step late.
+    pub(super) fn is_streamed(&self, id: OpId) -> bool {
+        let holds_op = |&serial: &OpId| self.kernel.ops[serial].kind.regions()[0].ops.contains(&id);
+        self.plan.loops.iter().any(|(serial, overlap)| overlap.is_streaming && holds_op(serial))
+    }
+
+    pub(super) fn start_running_total(&mut self, id: OpId, start: Value) {
+        let totals = self.first_totals(&self.plan.products[&id], start);
+        self.entry.totals.insert(id, totals);
+    }
+
+    pub(super) fn finish_running_total(&mut self, id: OpId, start: Value, result: Value) {
+        self.bind_totals(&self.plan.products[&id], &self.entry.totals[&id].clone(), start, result);
+    }
+
+    /// Threads that share the depth start from zero, so that the addend counts once.
+    fn first_totals(&mut self, product: &Product, addend: Value) -> Variables {
+        let elements = match shares_depth(product) {
+            true => vec![self.code.literal(Scalar::zero(self.kernel.dtype(addend))); product.layout.count()],
+            false => self.evaluate(addend, &Frame::of(product.layout.clone())),
+        };
+        self.code.variables_of(&elements)
+    }
+
+    fn bind_totals(&mut self, product: &Product, totals: &Variables, addend: Value, result: Value) {
+        let (layout, mut elements) =
+            (product.layout.keeping(self.kernel.axes_of(result)), self.code.read(totals));
+        if shares_depth(product) {
+            let sums = self
+                .across_threads(ReduceOp::Sum, vec![elements], &product.layout, &|bit| {
+                    product.depth.contains(bit)
+                })
+                .concat();
+            let addends = self.evaluate(addend, &Frame::of(layout.clone()));
+            elements =
+                addends.into_iter().zip(sums).map(|(addend, sum)| self.code.add(addend, sum)).collect();
+        }
+        self.scope.bind(result, Binding::Registers(layout, elements));
+    }
+
+    fn row_words(&mut self, id: OpId) -> Vec<Reg> {
+        let elements = self.row_elements(id);
+        self.pack_rows(id, elements)
+    }
+
+    fn row_elements(&mut self, id: OpId) -> Vec<Reg> {
+        let product = &self.plan.products[&id];
+        self.evaluate(product.operands[0], &Frame::of(product.row_fragments()))
+    }
+
+    /// Positions past the end of the depth become zero.
+    fn pack_rows(&mut self, id: OpId, elements: Vec<Reg>) -> Vec<Reg> {
+        let product = &self.plan.products[&id];
+        let exists = self.existence(
+            &Frame::of(product.row_fragments()),
+            &product.depth.iter().map(|bit| bit.axis).collect(),
+        );
+        let masked: Vec<Reg> = exists
+            .into_iter()
+            .zip(elements)
+            .map(|(exists, element)| self.code.zero_unless(exists, element))
+            .collect();
+        self.code.pack(&masked)
+    }
+
+    fn operands(&mut self, id: OpId, words: Option<Vec<Reg>>) -> (Rows, Tiled) {
+        let tiles: Vec<Tiled> =
+            self.plan.sources[&id].iter().map(|(feed, place)| self.entry.fed[feed][*place].clone()).collect();
+        tiles.iter().for_each(|tile| self.await_tiled(tile));
+        (words.map_or_else(|| Rows::Shared(tiles[0].clone()), Rows::Words), tiles[tiles.len() - 1].clone())
+    }
+
+    /// Makes a product ready for the next step to start. If its last start `is_running`, that has the variables until
+    /// it is waited for.
+    pub(super) fn postpone(&mut self, id: OpId, words: &Variables, is_running: bool) {
+        let elements = self.row_elements(id);
+        // The branch in this wait also keeps the driver from moving the next wait ahead of the step's other work.
+        self.acquire_feeds(id);
+        if is_running {
+            self.code.effect(Instruction::AwaitProducts(0), &[]);
+            self.release_feeds_now(id);
+        }
+        let (packed, addend) = (self.pack_rows(id, elements), self.kernel.ops[id].kind.operands()[2]);
+        self.code.assign(words, &packed);
+        let totals = self.evaluate(addend, &Frame::of(self.plan.products[&id].layout.clone()));
+        self.code.assign(&self.entry.totals[&id], &totals);
+    }
+
+    pub(super) fn start_postponed(&mut self, id: OpId, words: &Variables) {
+        for &(feed, _) in &self.plan.sources[&id] {
+            self.return_to_oldest_slot(feed);
+        }
+        let words = self.code.read(words);
+        let ((rows, columns), totals) = (self.operands(id, Some(words)), self.entry.totals[&id].clone());
+        self.start_group_product(&self.plan.products[&id], &totals, (rows, &columns), true);
+    }
+}
+
+fn shares_depth(product: &Product) -> bool {
+    product.layout.bits().any(|bit| product.depth.contains(&bit))
+}

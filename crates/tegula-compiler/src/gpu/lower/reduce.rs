@@ -1,0 +1,309 @@
+//! Reductions, and products that are not tiled: within each thread, then across lanes, then across warps.
+
+use tegula_ir::scalar::Arithmetic;
+use tegula_ir::{
+    Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Scalar, Value,
+};
+
+use super::Lowering;
+use super::evaluate::Relays;
+use super::frame::Frame;
+use super::scope::Binding;
+use crate::gpu::layout::{Bit, LANE_BITS, Layout};
+use crate::machine::Reg;
+use crate::rewrite::is_zero;
+
+/// The longest chain of operations that each wait for the last.
+const CHAIN: usize = 8;
+
+struct Fold<'f> {
+    op: ReduceOp,
+    dtype: DType,
+    /// What each position contributes: one value, or two to multiply.
+    terms: Vec<Value>,
+    removed: AxisSet,
+    /// The axis of an `argmax` or `argmin`, and the type of distances along it.
+    searched: Option<(Axis, DType)>,
+    relays: &'f Relays,
+}
+
+/// For each register, a total. A search has a second such tile, of distances.
+type State = Vec<Vec<Reg>>;
+
+impl Lowering<'_> {
+    pub(super) fn reduce(&mut self, id: OpId) {
+        let (kernel, op) = (self.kernel, &self.kernel.ops[id]);
+        let (result, operands) = (op.results[0], op.kind.operands());
+        let (stage, kept, domain) =
+            (&self.plan.values[&result], self.survey.live_axes(result), self.survey.domain(&op.kind));
+        let (reduction, terms, addend) = match op.kind {
+            OpKind::Reduce { op, value, .. } => (op, self.factors(op, value), None),
+            _ => (
+                ReduceOp::Sum,
+                operands[..2].to_vec(),
+                Some(operands[2]).filter(|&acc| !is_zero(kernel, acc)),
+            ),
+        };
+        let all_removed = kernel.union_of_axes(operands.iter().copied()).difference(kernel.axes_of(result));
+        let searched = all_removed.iter().next().filter(|_| reduction.combiner().is_none()).map(|axis| {
+            (
+                axis,
+                if self.survey.lengths.bound(axis).is_some_and(|bound| bound <= 1 << 30) {
+                    DType::I32
+                } else {
+                    DType::I64
+                },
+            )
+        });
+        let dtype = kernel.dtype(if searched.is_some() { terms[0] } else { result });
+        let fold = Fold {
+            op: reduction,
+            dtype,
+            terms,
+            removed: domain.difference(&kept),
+            searched,
+            relays: &stage.relays,
+        };
+        self.keep(result, |this, deliver| {
+            this.staging(&operands, &stage.layout, &domain, |this| {
+                this.sweep_all(&stage.layout, &kept, &mut |this, frame| {
+                    let state = this.fold_in_thread(&fold, frame);
+                    let is_removed = |bit: &Bit| fold.removed.contains(bit.axis);
+                    let state = this.across_threads(fold.op, state, &frame.layout, &is_removed);
+                    let (frame, mut totals) = (frame.keeping(&kept), this.conclude(&fold, state));
+                    if let Some(addend) = addend {
+                        let addends = this.evaluate(addend, &frame);
+                        totals = totals
+                            .into_iter()
+                            .zip(addends)
+                            .map(|(total, addend)| this.code.add(addend, total))
+                            .collect();
+                    }
+                    deliver(this, &frame, totals);
+                });
+            });
+        });
+    }
+
+    /// A sum of products may fuse.
+    fn factors(&self, op: ReduceOp, value: Value) -> Vec<Value> {
+        match (op, self.scope.binding(value), self.kernel.definition(value)) {
+            (
+                ReduceOp::Sum,
+                Binding::Unbound,
+                Some(OpKind::Map(Elementwise::Binary(BinaryOp::Mul), factors)),
+            ) => factors.to_vec(),
+            _ => vec![value],
+        }
+    }
+
+    fn fold_in_thread(&mut self, fold: &Fold<'_>, frame: &Frame) -> State {
+        let mut swept = self.uncovered(&frame.layout, &fold.removed);
+        if swept.is_empty() {
+            return self.fold_registers(fold, frame);
+        }
+        swept.sort_by_key(|&axis| frame.layout.lanes().next().is_some_and(|bit| bit.axis == axis));
+        let count = frame.layout.filtered(|bit| !fold.removed.contains(bit.axis)).count();
+        // A search starts from the first position, which is right if no element ever beats the identity.
+        let starts = [fold.op.identity(fold.dtype)]
+            .into_iter()
+            .chain(fold.searched.map(|(_, dtype)| Scalar::zero(dtype)));
+        let starts: Vec<Reg> = starts.flat_map(|start| vec![self.code.literal(start); count]).collect();
+        let variables = self.code.variables_of(&starts);
+        let read = |this: &mut Self| {
+            this.code.read(&variables).chunks(count).map(<[Reg]>::to_vec).collect::<State>()
+        };
+        self.sweep(frame, &swept, false, &mut |this, frame| {
+            let (part, earlier) = (this.fold_registers(fold, frame), read(this));
+            let merged = this.merge(fold.op, &earlier, &part);
+            this.code.assign(&variables, &merged.concat());
+        });
+        read(self)
+    }
+
+    fn fold_registers(&mut self, fold: &Fold<'_>, frame: &Frame) -> State {
+        let removed: Vec<Bit> =
+            frame.layout.registers.iter().copied().filter(|bit| fold.removed.contains(bit.axis)).collect();
+        let (ordered, group) = (frame.layout.led_by(&removed), 1 << removed.len());
+        let mut terms = Vec::new();
+        for &term in &fold.terms {
+            let elements = ordered.spread(&self.evaluate_with(term, frame, fold.relays), &frame.layout);
+            terms.push(
+                elements.into_iter().map(|element| self.code.cast(element, fold.dtype)).collect::<Vec<Reg>>(),
+            );
+        }
+        let needs_no_mask = fold.op == ReduceOp::Sum
+            && fold.terms.iter().all(|&term| self.is_padded_with_zeros(term, &fold.removed));
+        let masked = if needs_no_mask { AxisSet::new() } else { fold.removed.clone() };
+        let exists = ordered.spread(&self.existence(frame, &masked), &frame.layout);
+        let (combiner, identity) = (combiner_of(fold.op), self.code.literal(fold.op.identity(fold.dtype)));
+
+        let registers: Vec<usize> = (0..ordered.count()).collect();
+        let mut totals = Vec::new();
+        for registers in registers.chunks(group) {
+            // Positions that exist together are combined first, and masked once.
+            let runs = registers
+                .chunk_by(|&first, &second| exists[first] == exists[second])
+                .flat_map(|run| run.chunks(CHAIN));
+            let parts = runs.map(|run| {
+                let total = self.chain(combiner, &terms, run);
+                (exists[run[0]], total)
+            });
+            let parts: Vec<(Reg, Reg)> = parts.collect();
+            let possible = parts.iter().filter(|&&(exists, _)| {
+                self.code.as_constant(exists).is_none_or(|exists| exists.bits() != 0)
+            });
+            let parts = possible
+                .copied()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .map(|(exists, total)| self.code.select(exists, total, identity))
+                .collect();
+            totals.push(self.tree(combiner, parts).unwrap_or(identity));
+        }
+        let Some((axis, dtype)) = fold.searched else { return vec![totals] };
+
+        let distances = ordered.spread(&self.distances(frame, axis), &frame.layout);
+        let mut places = Vec::new();
+        for (registers, &best) in registers.chunks(group).zip(&totals) {
+            let mut offsets: Vec<(u64, usize)> =
+                registers.iter().map(|&register| (ordered.offset(register, axis), register)).collect();
+            offsets.sort_unstable();
+            // Positions that do not exist come after all that do, so they are found only if nothing else is.
+            let mut found = self.code.literal(0_i32);
+            for &(offset, register) in offsets.iter().rev() {
+                let (element, offset) = (terms[0][register], self.code.literal(offset as i32));
+                let (is_best, is_nan) = (
+                    self.code.compare(CompareOp::Eq, element, best),
+                    self.code.compare(CompareOp::Ne, element, element),
+                );
+                let is_found = self.code.or(is_best, is_nan);
+                found = self.code.select(is_found, offset, found);
+            }
+            let (first, found) =
+                (self.code.cast(distances[registers[0]], dtype), self.code.cast(found, dtype));
+            places.push(self.code.add(first, found));
+        }
+        vec![totals, places]
+    }
+
+    /// Whether a value is zero wherever a position along `axes` does not exist, as a plain load is.
+    pub(super) fn is_padded_with_zeros(&self, value: Value, axes: &AxisSet) -> bool {
+        let is_plain = matches!(self.scope.binding(value), Binding::Unbound)
+            && axes.is_subset(self.kernel.axes_of(value));
+        match self.kernel.definition(value).filter(|_| is_plain) {
+            Some(OpKind::Load { fill, .. }) => fill.is_none(),
+            Some(OpKind::Map(Elementwise::Cast(_), source)) => {
+                matches!(self.kernel.definition(source[0]), Some(OpKind::Load { .. }))
+                    && self.is_padded_with_zeros(source[0], axes)
+            }
+            _ => false,
+        }
+    }
+
+    fn chain(&mut self, combiner: BinaryOp, terms: &[Vec<Reg>], registers: &[usize]) -> Reg {
+        let (first, rest) = (registers[0], &registers[1..]);
+        match terms {
+            [left, right] => {
+                let start = self.code.mul(left[first], right[first]);
+                rest.iter().fold(start, |total, &next| {
+                    self.code.apply(Elementwise::MulAdd, &[left[next], right[next], total])
+                })
+            }
+            _ => rest
+                .iter()
+                .fold(terms[0][first], |total, &next| self.code.binary(combiner, total, terms[0][next])),
+        }
+    }
+
+    fn tree(&mut self, combiner: BinaryOp, mut parts: Vec<Reg>) -> Option<Reg> {
+        while let [left, right, ..] = parts[..] {
+            parts.drain(..2);
+            parts.push(self.code.binary(combiner, left, right));
+        }
+        parts.pop()
+    }
+
+    /// Combines the states of the threads that differ in removed bits, and gives them all the result. The state
+    /// has none of those bits in its registers.
+    pub(super) fn across_threads(
+        &mut self,
+        op: ReduceOp,
+        mut state: State,
+        layout: &Layout,
+        is_removed: &dyn Fn(&Bit) -> bool,
+    ) -> State {
+        let mut layout =
+            Layout { threads: layout.threads.clone(), ..layout.filtered(|bit| !is_removed(bit)) };
+        for lane in 0..LANE_BITS {
+            if layout.threads[lane].take_if(|bit| is_removed(bit)).is_some() {
+                let exchange = |part: &Vec<Reg>| {
+                    part.iter().map(|&element| self.code.exchange(element, 1 << lane)).collect()
+                };
+                let others: State = state.iter().map(exchange).collect();
+                state = self.merge(op, &state, &others);
+            }
+        }
+        let mut warps: Vec<Bit> = layout.threads.iter().flatten().copied().filter(is_removed).collect();
+        if warps.is_empty() {
+            return state;
+        }
+        // Each thread reads a vector of the warps' states, and idle lanes share the rest.
+        let mut gathered = layout.filtered(|bit| !is_removed(bit));
+        for lane in gathered.threads[..LANE_BITS].iter_mut().filter(|lane| lane.is_none()) {
+            *lane = if warps.len() > 3 { warps.pop() } else { None };
+        }
+        gathered.registers.extend(&warps);
+        state = state.iter().map(|part| self.convert(part, &layout, &gathered)).collect();
+        for _ in warps {
+            let half = state[0].len() / 2;
+            let [low, high] = [0..half, half..2 * half]
+                .map(|range| state.iter().map(|part| part[range.clone()].to_vec()).collect::<State>());
+            state = self.merge(op, &low, &high);
+        }
+        self.across_threads(op, state, &gathered, is_removed)
+    }
+
+    /// Joins two states, whose positions may be in any order.
+    fn merge(&mut self, op: ReduceOp, left: &State, right: &State) -> State {
+        let registers = 0..left[0].len();
+        if let Some(combiner) = op.combiner() {
+            return vec![
+                registers
+                    .map(|register| self.code.binary(combiner, left[0][register], right[0][register]))
+                    .collect(),
+            ];
+        }
+        let mut merged = vec![Vec::new(); 2];
+        for register in registers {
+            let [left, right] = [left, right].map(|state| [state[0][register], state[1][register]]);
+            let (right_wins, left_wins) =
+                (self.code.beats(op, right[0], left[0]), self.code.beats(op, left[0], right[0]));
+            let (holds_its_own, is_earlier) =
+                (self.code.not(left_wins), self.code.compare(CompareOp::Lt, right[1], left[1]));
+            let wins_tie = self.code.and(holds_its_own, is_earlier);
+            let takes_right = self.code.or(right_wins, wins_tie);
+            (0..2).for_each(|part| merged[part].push(self.code.select(takes_right, right[part], left[part])));
+        }
+        merged
+    }
+
+    fn conclude(&mut self, fold: &Fold<'_>, mut state: State) -> Vec<Reg> {
+        let last = state.pop().unwrap_or_default();
+        let Some((axis, _)) = fold.searched else { return last };
+        let (start, length) = (self.first(self.kernel.axes[axis].start), self.length(axis));
+        let (zero, missing) = (self.code.int(0), self.code.int(-1));
+        let exists = self.code.compare(CompareOp::Gt, length, zero);
+        let position = |distance| {
+            let distance = self.code.cast(distance, DType::I64);
+            let position = self.code.add(start, distance);
+            self.code.select(exists, position, missing)
+        };
+        last.into_iter().map(position).collect()
+    }
+}
+
+/// For a search, the operation that finds the best element.
+fn combiner_of(op: ReduceOp) -> BinaryOp {
+    op.combiner().unwrap_or(if op == ReduceOp::ArgMax { BinaryOp::Maximum } else { BinaryOp::Minimum })
+}

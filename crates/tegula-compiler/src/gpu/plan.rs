@@ -1,0 +1,193 @@
+//! Every decision that lowering for a GPU follows. It is plain data, and every legal plan gives a right result.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cranelift_entity::EntitySet;
+use tegula_ir::{Axis, OpId, Value};
+
+use super::arrangement::Arrangement;
+use super::layout::{Bit, Layout};
+use super::outline::Outline;
+
+pub(super) struct Plan {
+    pub(super) outline: Outline,
+    pub(super) snapshots: EntitySet<Value>,
+    /// The sizes of the blocks that the host walks.
+    pub(super) host_blocks: BTreeMap<Axis, u64>,
+    /// One for each nest of the outline.
+    pub(super) nests: Vec<NestPlan>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct NestPlan {
+    /// Those that compute. A power of two, and at least a warp.
+    pub(super) threads: u32,
+    /// The sizes of the blocks that the kernel leaves free.
+    pub(super) blocks: BTreeMap<Axis, u64>,
+    /// If there is one, only this many programs are started for each multiprocessor, and they share all the work.
+    pub(super) persistent: Option<u32>,
+    /// How many programs must fit on a multiprocessor, if their registers should be limited for that.
+    pub(super) resident_programs: Option<u32>,
+    pub(super) traversal: Traversal,
+    /// How each value that is kept gets worked out.
+    pub(super) values: BTreeMap<Value, Stage>,
+    /// The kept values that do not stay in registers.
+    pub(super) in_memory: BTreeSet<Value>,
+    pub(super) stores: BTreeMap<OpId, Stage>,
+    /// The stores that go through shared memory and the copy engine.
+    pub(super) window_stores: BTreeMap<OpId, Window>,
+    /// Each scan that is walked together with the one store that needs it.
+    pub(super) joined_scans: BTreeMap<OpId, OpId>,
+    /// The `mma`s that run as tiled products. The others are reductions.
+    pub(super) products: BTreeMap<OpId, Product>,
+    pub(super) feeds: Vec<Feed>,
+    /// For each product's operands in shared memory, the number of the feed and the place in it.
+    pub(super) sources: BTreeMap<OpId, Vec<(usize, usize)>>,
+    pub(super) loops: BTreeMap<OpId, Loop>,
+}
+
+/// The order in which programs take their blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Traversal {
+    /// The last split varies fastest.
+    #[default]
+    InOrder,
+    /// These two splits are walked in bands of so many blocks of the first, so that programs that run together share
+    /// their operands in L2.
+    Banded { rows: Axis, columns: Axis, band: u64 },
+    /// Work grows or shrinks along this split, so each persistent program takes a block from either end in turn.
+    Paired(Axis),
+}
+
+/// A pass over some axes. Where the layout is narrower than an axis, a loop moves it along.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Stage {
+    pub(super) layout: Layout,
+    /// Loads that are made in a layout of their own, and then moved to the stage's.
+    pub(super) relays: BTreeMap<Value, Layout>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Atom {
+    /// Each thread multiplies and adds a tile of its own.
+    Scalar,
+    /// `mma.sync`
+    Warp,
+    /// `wgmma`
+    Warpgroup,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Product {
+    pub(super) atom: Atom,
+    /// The operand with the rows, then that with the columns.
+    pub(super) operands: [Value; 2],
+    pub(super) rows: Vec<Bit>,
+    pub(super) columns: Vec<Bit>,
+    pub(super) depth: Vec<Bit>,
+    /// Of the totals. It has bits of the depth if threads share that.
+    pub(super) layout: Layout,
+    /// Whether the first operand goes straight from registers to the matrix units.
+    pub(super) takes_registers: bool,
+    /// The carry that the product only adds to, and that nothing else in the loop reads.
+    pub(super) running_total: Option<Value>,
+}
+
+impl Product {
+    /// The layout in which the matrix units take the first operand.
+    pub(super) fn row_fragments(&self) -> Layout {
+        let (rows, depth) = (&self.rows, &self.depth);
+        let mut layout = self.layout.filtered(|bit| rows.contains(bit));
+        (layout.threads[0], layout.threads[1]) = (Some(depth[1]), Some(depth[2]));
+        layout.registers.extend([depth[0]].iter().chain(&depth[3..]));
+        layout.led_by(&[depth[0], rows[3], depth[3]])
+    }
+}
+
+/// Operands of products that go to shared memory together.
+#[derive(Clone, Debug)]
+pub(super) struct Feed {
+    pub(super) method: Method,
+    pub(super) operands: Vec<FedOperand>,
+    /// They are needed from the first of these operations to the end of the second, which lie in one region.
+    pub(super) first: OpId,
+    pub(super) last: OpId,
+    /// How many sets of them there is room for.
+    pub(super) slots: u64,
+    /// Whether warpgroup products read them.
+    pub(super) is_read_asynchronously: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// The threads work the operands out and write them, just before they are needed.
+    Write,
+    /// The threads start asynchronous copies some steps ahead in this `serial`.
+    Copy(OpId),
+    /// A further warp runs ahead, and has the copy engine fill a ring of slots.
+    Engine,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct FedOperand {
+    pub(super) value: Value,
+    pub(super) arrangement: Arrangement,
+    /// How threads share the writing or copying.
+    pub(super) stage: Stage,
+    /// How many elements one asynchronous copy moves. They come first in the layout.
+    pub(super) vector: usize,
+    /// The axes that are summed over. Past their ends the operand must be zero.
+    pub(super) summed: Vec<Axis>,
+    pub(super) window: Option<Window>,
+}
+
+/// An access that is a rectangle in a tensor, as the copy engine needs.
+#[derive(Clone, Debug)]
+pub(super) struct Window {
+    /// The tensor's dimensions in the engine's order: that of `inner`, that of `outer`, and then the others.
+    pub(super) dimensions: Vec<usize>,
+    pub(super) inner: Axis,
+    pub(super) outer: Axis,
+}
+
+/// How a `serial` around products runs.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Loop {
+    /// Whether there is a second body for whole blocks, on which `masks` are all true.
+    pub(super) has_interior: bool,
+    pub(super) masks: Vec<Value>,
+    /// Whether each step's products are waited for only after the next step has started its own.
+    pub(super) is_streaming: bool,
+    /// A product that is put off until the next step has started its first, so that it runs beside that step's
+    /// other work.
+    pub(super) postponed: Option<OpId>,
+}
+
+impl Feed {
+    /// Each operand starts where the widest swizzle repeats.
+    pub(super) const ALIGNMENT: u64 = 1024;
+
+    pub(super) fn slot_bytes(&self) -> u64 {
+        self.operands
+            .iter()
+            .map(|operand| operand.arrangement.bytes().next_multiple_of(Self::ALIGNMENT))
+            .sum()
+    }
+}
+
+impl NestPlan {
+    /// The room that each warp has for the rectangles that it stores by the copy engine: two of 16 rows.
+    pub(super) const STAGING_BYTES_PER_WARP: u64 = 2 * 16 * 128;
+
+    pub(super) fn has_loader(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.method == Method::Engine)
+    }
+
+    pub(super) fn staging_bytes(&self) -> u64 {
+        if self.window_stores.is_empty() {
+            0
+        } else {
+            u64::from(self.threads / super::layout::WARP) * Self::STAGING_BYTES_PER_WARP
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Sizes the blocks that no product has sized, and chooses the threads of a nest that only moves memory.
+
+use tegula_ir::{Axis, AxisSet, OpKind};
+
+use super::Planner;
+use crate::gpu::knob;
+use crate::gpu::layout::WARP;
+use crate::gpu::outline::Item;
+use crate::rewrite::count_uses;
+
+/// The elements that a thread holds at most, if they have up to 32 bits.
+pub(super) const MAX_PER_THREAD: u64 = 32;
+const MAX_THREADS: u64 = 1024;
+/// A program should touch runs of memory of at least a sector, and better a line.
+const SECTOR_BYTES: u64 = 32;
+const LINE_BYTES: u64 = 128;
+/// A program with fewer elements than this is not worth starting, however few there are.
+const LEAST_VOLUME: u64 = 512;
+const PARENT_BLOCK: u64 = 64;
+
+impl Planner<'_, '_> {
+    /// Grids that come from one `parallel` must agree on the blocks whose bounds the kernel can see.
+    pub(super) fn pin_observed_blocks(&mut self) {
+        if !self.nest.is_part {
+            return;
+        }
+        let uses = count_uses(self.kernel);
+        for split in self.scopes.grid.clone() {
+            let block = &self.kernel.axes[split.block];
+            if self.is_unsized(split.block) && uses[block.start] + uses[block.end] > 0 {
+                self.set_block(split.block, 1);
+            }
+        }
+    }
+
+    /// The lengths of the axes that are made from a block must not change once they have been planned with.
+    pub(super) fn size_parent_blocks(&mut self) {
+        let kernel = self.kernel;
+        let results = self.scopes.ops.iter().flat_map(|&id| kernel.ops[id].results.iter().copied());
+        let splits = self.scopes.grid.iter().chain(&self.scopes.walked);
+        let children: Vec<Axis> =
+            kernel.union_of_axes(results).iter().chain(splits.map(|split| split.block)).collect();
+        let parents: AxisSet = children.into_iter().flat_map(|axis| kernel.lineage(axis).skip(1)).collect();
+        for block in parents.iter() {
+            if self.is_unsized(block) {
+                let size = self.choices.pick(PARENT_BLOCK.min(self.padded_span(block)), &[1, 3, 20]);
+                self.set_block(block, size);
+            }
+        }
+    }
+
+    pub(super) fn size_blocks(&mut self) {
+        let mut domains = self.domains();
+        domains.sort_by_key(|domain| std::cmp::Reverse(self.survey.lengths.volume(domain)));
+        for domain in &domains {
+            self.size_domain(domain);
+        }
+        for split in self.scopes.grid.iter().chain(&self.scopes.walked).copied().collect::<Vec<_>>() {
+            if self.is_unsized(split.block) {
+                self.set_block(split.block, 1);
+            }
+        }
+        if self.plan.threads == 0 {
+            let volume = domains.iter().map(|domain| self.padded_volume(domain)).max().unwrap_or(1);
+            self.plan.threads = self.choices.pick(self.threads_for(volume), &[32, 64, 128]);
+        }
+    }
+
+    pub(super) fn is_unsized(&self, axis: Axis) -> bool {
+        self.survey.lengths.block_size(axis).is_none() && self.scopes.split_of(axis).is_some()
+    }
+
+    pub(super) fn padded_length(&self, axis: Axis) -> u64 {
+        self.survey.lengths.estimate(axis).min(1 << 40).next_power_of_two()
+    }
+
+    /// The largest size that is of any use to a block.
+    pub(super) fn padded_span(&self, block: Axis) -> u64 {
+        self.scopes.split_of(block).map_or(1, |split| self.padded_length(split.span))
+    }
+
+    fn padded_volume(&self, axes: &AxisSet) -> u64 {
+        axes.iter().map(|axis| self.padded_length(axis)).fold(1, u64::saturating_mul)
+    }
+
+    /// The axes of each stage.
+    fn domains(&self) -> Vec<AxisSet> {
+        let ops = self.scopes.ops.iter().map(|&id| &self.kernel.ops[id]);
+        let mut domains: Vec<AxisSet> = Vec::new();
+        for op in ops {
+            match op.kind {
+                OpKind::Store { .. } | OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
+                    domains.push(self.survey.domain(&op.kind));
+                }
+                _ => domains.extend(
+                    op.results
+                        .iter()
+                        .filter(|&&value| !self.is_lazy(value))
+                        .map(|&value| self.survey.live_axes(value)),
+                ),
+            }
+        }
+        for item in &self.nest.items {
+            if let Item::Pass { to, .. } = item {
+                domains.extend(to.iter().map(|&value| self.survey.live_axes(value)));
+            }
+        }
+        domains
+    }
+
+    pub(super) fn count_programs(&self) -> u64 {
+        let lengths = &self.survey.lengths;
+        let blocks =
+            self.scopes.grid.iter().map(|split| {
+                lengths.estimate(split.span).div_ceil(lengths.block_size(split.block).unwrap_or(1))
+            });
+        blocks.fold(1, u64::saturating_mul)
+    }
+
+    /// Starts each free block at 1, and doubles the one that gains most until a program has enough to do.
+    fn size_domain(&mut self, domain: &AxisSet) {
+        let free: Vec<Axis> = domain.iter().rev().filter(|&axis| self.is_unsized(axis)).collect();
+        free.iter().for_each(|&block| self.set_block(block, 1));
+        while let Some(block) = free
+            .iter()
+            .copied()
+            .filter_map(|block| Some((self.urgency(block, domain)?, block)))
+            .min_by_key(|pair| pair.0)
+            .map(|pair| pair.1)
+        {
+            self.set_block(block, 2 * self.plan.blocks[&block]);
+        }
+        for block in free {
+            let size = self.choices.pick(self.plan.blocks[&block], &[1, 3, 8, 20, 64]);
+            self.set_block(block, size);
+        }
+    }
+
+    /// How much a block should double, the lowest first, unless it should not.
+    fn urgency(&self, block: Axis, domain: &AxisSet) -> Option<(u32, u64)> {
+        let (size, split) = (self.plan.blocks[&block], self.scopes.split_of(block)?);
+        let (volume, multiprocessors) = (self.padded_volume(domain), u64::from(self.target.multiprocessors));
+        let is_walked = !self.scopes.grid.contains(&split);
+        let programs_after = if is_walked { u64::MAX } else { self.count_programs() / 2 };
+        let run = self.traffic.main_grain(block).map(|grain| size * grain.element_bytes);
+        let element_bytes = domain
+            .iter()
+            .filter_map(|axis| self.traffic.main_grain(axis))
+            .map(|grain| grain.element_bytes)
+            .max()
+            .unwrap_or(4);
+        let wanted = knob("bytes", 8192) / element_bytes.max(2) * if is_walked { 2 } else { 1 };
+        let pads = !self.survey.lengths.estimate(split.span).is_multiple_of(2 * size);
+        let rank = match run {
+            _ if size >= self.padded_span(block) => return None,
+            Some(run) if run < SECTOR_BYTES => 0,
+            Some(run) if run < knob("line", LINE_BYTES) && programs_after >= multiprocessors * 7 / 8 => 1,
+            _ if volume >= wanted
+                || (volume >= LEAST_VOLUME && programs_after < knob("waves", 2) * multiprocessors) =>
+            {
+                return None;
+            }
+            _ if is_walked => 2,
+            Some(_) if !pads => 3,
+            _ => 4,
+        };
+        Some((rank, size))
+    }
+
+    /// Few programs need many threads each to keep memory busy, and a row stays in registers if it can.
+    fn threads_for(&self, volume: u64) -> u32 {
+        let is_sparse = self.count_programs() < 2 * u64::from(self.target.multiprocessors);
+        let threads = match volume {
+            _ if is_sparse => (volume / 8)
+                .min(knob("sparse", 512))
+                .max((volume / MAX_PER_THREAD).min(knob("sparsemax", 1024))),
+            ..=2048 => volume / knob("small", 16),
+            _ if volume <= knob("resident", 16384) => volume / knob("large", MAX_PER_THREAD),
+            _ => knob("rolled", 256),
+        };
+        threads.clamp(WARP.into(), MAX_THREADS) as u32
+    }
+}

@@ -1,0 +1,124 @@
+//! A plan as text for people.
+
+use std::fmt::Write;
+
+use tegula_ir::{Axis, Kernel, OpId};
+
+use crate::gpu::layout::{Bit, LANE_BITS, Layout};
+use crate::gpu::outline::Nest;
+use crate::gpu::plan::{Atom, Method, NestPlan, Plan, Traversal};
+
+pub(in crate::gpu) fn describe(kernel: &Kernel, plan: &Plan) -> String {
+    let count = plan.nests.len();
+    let mut text = format!("{count} grid{}\n", if count == 1 { "" } else { "s" });
+    for (number, (nest, plan)) in plan.outline.nests.iter().zip(&plan.nests).enumerate() {
+        let describer = Describer { kernel, plan };
+        let _ = writeln!(text, "grid {number}: {}", describer.grid(nest));
+        kernel.walk(&nest.region(), &mut |id, op| {
+            for remark in describer.remarks(id) {
+                let _ = writeln!(text, "  line {}: {remark}", op.location.line);
+            }
+        });
+    }
+    text
+}
+
+struct Describer<'a> {
+    kernel: &'a Kernel,
+    plan: &'a NestPlan,
+}
+
+impl Describer<'_> {
+    fn grid(&self, nest: &Nest) -> String {
+        let mut parts = vec![format!(
+            "{} threads{}",
+            self.plan.threads,
+            if self.plan.has_loader() { " and a loader" } else { "" }
+        )];
+        parts.extend(nest.splits().filter_map(|split| self.block(split.block)));
+        parts.extend(nest.has_one_program().then(|| "one program".to_owned()));
+        parts.extend(self.plan.persistent.map(|_| "persistent".to_owned()));
+        parts.extend(match self.plan.traversal {
+            Traversal::InOrder => None,
+            Traversal::Banded { rows, band, .. } => {
+                Some(format!("in bands of {band} blocks of {}", self.name(rows)))
+            }
+            Traversal::Paired(block) => Some(format!("from both ends of {}", self.name(block))),
+        });
+        parts.join(", ")
+    }
+
+    fn remarks(&self, id: OpId) -> Vec<String> {
+        let (plan, op) = (self.plan, &self.kernel.ops[id]);
+        let mut remarks: Vec<String> =
+            op.kind.splits().iter().filter_map(|split| self.block(split.block)).collect();
+        for feed in plan.feeds.iter().filter(|feed| feed.first == id) {
+            let method = match feed.method {
+                Method::Write => "written by the threads",
+                Method::Copy(_) => "by cp.async",
+                Method::Engine => "by TMA",
+            };
+            remarks.push(format!(
+                "operands {method}, in {} × {} bytes of shared memory",
+                feed.slots,
+                feed.slot_bytes()
+            ));
+        }
+        if let Some(product) = plan.products.get(&id) {
+            let atom = match product.atom {
+                Atom::Scalar => "multiply-adds",
+                Atom::Warp => "mma.sync",
+                Atom::Warpgroup => "wgmma",
+            };
+            let [rows, columns, depth] =
+                [&product.rows, &product.columns, &product.depth].map(|side| 1 << side.len());
+            let source = if product.takes_registers { ", from registers" } else { "" };
+            remarks.push(format!("{rows}×{columns}×{depth} product by {atom}{source}"));
+        }
+        if let Some(overlap) = plan.loops.get(&id) {
+            remarks.extend(overlap.has_interior.then(|| "a second body without masks".to_owned()));
+            remarks.extend(overlap.postponed.map(|_| "the last product runs in the next step".to_owned()));
+        }
+        if let Some(stage) = plan.stores.get(&id) {
+            let route = if plan.window_stores.contains_key(&id) { " by TMA" } else { "" };
+            remarks.push(format!("store{route}, {}", self.layout(&stage.layout)));
+        }
+        for (result, stage) in op.results.iter().filter_map(|result| Some((result, plan.values.get(result)?)))
+        {
+            let is_in_memory = plan.in_memory.contains(result) && !plan.joined_scans.contains_key(&id);
+            remarks.push(format!(
+                "{result} to {}, {}",
+                if is_in_memory { "memory" } else { "registers" },
+                self.layout(&stage.layout)
+            ));
+        }
+        remarks
+    }
+
+    fn block(&self, block: Axis) -> Option<String> {
+        Some(format!("{} in blocks of {}", self.name(block), self.plan.blocks.get(&block)?))
+    }
+
+    fn layout(&self, layout: &Layout) -> String {
+        let (lanes, warps) = layout.threads.split_at(LANE_BITS);
+        let [lanes, warps] = [lanes, warps].map(|bits| bits.iter().flatten().copied().collect::<Vec<Bit>>());
+        format!(
+            "registers {}, lanes {}, warps {}",
+            self.shape(&layout.registers),
+            self.shape(&lanes),
+            self.shape(&warps)
+        )
+    }
+
+    /// As in `(8 cols × 2 rows)`.
+    fn shape(&self, bits: &[Bit]) -> String {
+        let runs = bits.chunk_by(|first, second| first.axis == second.axis);
+        let runs: Vec<String> =
+            runs.map(|run| format!("{} {}", 1 << run.len(), self.name(run[0].axis))).collect();
+        format!("({})", runs.join(" × "))
+    }
+
+    fn name(&self, axis: Axis) -> &str {
+        &self.kernel.axes[axis].name
+    }
+}

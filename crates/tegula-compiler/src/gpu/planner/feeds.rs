@@ -1,0 +1,246 @@
+//! Decides how the operands of tiled products get to shared memory, and how far ahead.
+
+use tegula_ir::{Axis, OpId, OpKind, Source, Value};
+
+use super::Planner;
+use crate::class::VECTOR_BYTES;
+use crate::gpu::arrangement::Arrangement;
+use crate::gpu::knob;
+use crate::gpu::layout::{Bit, Layout};
+use crate::gpu::plan::{Atom, FedOperand, Feed, Method, NestPlan, Product, Stage};
+
+/// For phased barriers, and for the small tiles that reductions exchange.
+const SPARE_BYTES: u64 = 3 << 10;
+const MAX_SLOTS: u64 = 8;
+const MAX_ALL_SLOTS: u64 = 56;
+
+impl Planner<'_, '_> {
+    pub(super) fn plan_feeds(&mut self) {
+        let uses_engine = self.choices.pick(knob("engine", 1) == 1, &[true, true, false]);
+        let products: Vec<OpId> =
+            self.scopes.ops.iter().copied().filter(|id| self.plan.products.contains_key(id)).collect();
+        for id in products {
+            let mut product = self.plan.products[&id].clone();
+            let axes = self.survey.live_axes(product.operands[0]);
+            let held = self.inherited_layout(&product.operands[..1], &axes);
+            // A tile that another layout holds is moved through shared memory, as for any stage.
+            product.takes_registers = product.atom != Atom::Scalar
+                && held.is_some_and(|held| held.agrees_with(&product.row_fragments()));
+            for number in usize::from(product.takes_registers)..2 {
+                self.feed(id, &product, number, uses_engine);
+            }
+            self.plan.products.insert(id, product);
+        }
+        self.plan_window_stores();
+        self.count_slots();
+    }
+
+    pub(super) fn fits_shared_memory(&self) -> bool {
+        let slots: u64 = self.plan.feeds.iter().map(|feed| feed.slots).sum();
+        shared_bytes(&self.plan) <= self.target.shared_bytes.into() && slots <= MAX_ALL_SLOTS
+    }
+
+    fn feed(&mut self, id: OpId, product: &Product, number: usize, uses_engine: bool) {
+        let (value, side) = (product.operands[number], [&product.rows, &product.columns][number]);
+        let (inner, outer) =
+            if self.runs_along(value, side) { (side, &product.depth) } else { (&product.depth, side) };
+        let arrangement = Arrangement::in_strips(self.kernel.dtype(value), inner, outer);
+        let site = self.site(id, value);
+        let load = self.plain_load(value);
+        let window = load
+            .filter(|_| uses_engine && outer.len() >= 3 && self.loader_can_reach(site, value))
+            .and_then(|access| self.window(access, inner, outer));
+        let vector = load.and_then(|access| match VECTOR_BYTES / self.kernel.dtype(value).bytes() as u64 {
+            vector
+                if self.is_aligned_along(access, inner[0].axis)
+                    && inner[vector.ilog2() as usize - 1].axis == inner[0].axis =>
+            {
+                Some(vector)
+            }
+            vector => (vector <= 4).then_some(1),
+        });
+        let is_pipelined = |&serial: &OpId| {
+            matches!(self.kernel.ops[serial].kind, OpKind::Serial { .. })
+                && self.is_foreseeable(value, |keeper| self.scopes.is_within(keeper, serial))
+        };
+        let (method, layout) = match (&window, vector, self.scopes.parent(site).filter(is_pipelined)) {
+            (Some(_), ..) => (
+                Method::Engine,
+                self.sharing(inner, outer, VECTOR_BYTES / self.kernel.dtype(value).bytes() as u64),
+            ),
+            (None, Some(vector), Some(serial)) if self.choices.pick(true, &[true, false]) => {
+                (Method::Copy(serial), self.sharing(inner, outer, vector))
+            }
+            _ => {
+                let inherited = self.inherited_layout(&[value], &self.survey.live_axes(value));
+                let covers = |layout: &Layout| {
+                    layout.bits().count() == arrangement.bits.len()
+                        && layout.bits().all(|bit| arrangement.bits.contains(&bit))
+                };
+                (
+                    Method::Write,
+                    inherited
+                        .filter(covers)
+                        .unwrap_or_else(|| self.sharing(inner, outer, self.traffic.vector(inner[0].axis))),
+                )
+            }
+        };
+        let relays =
+            if method == Method::Write { self.relays(&[value], &layout) } else { Default::default() };
+        let summed: Vec<Axis> = self
+            .survey
+            .live_axes(value)
+            .difference(self.kernel.axes_of(self.kernel.ops[id].results[0]))
+            .iter()
+            .collect();
+        let operand = FedOperand {
+            value,
+            arrangement,
+            stage: Stage { layout, relays },
+            vector: vector.unwrap_or(1) as usize,
+            summed,
+            window,
+        };
+        self.add_to_feed(id, site, method, operand, product.atom == Atom::Warpgroup);
+    }
+
+    /// Threads in order along an operand's memory.
+    fn sharing(&self, inner: &[Bit], outer: &[Bit], vector: u64) -> Layout {
+        Layout::dealt(&[inner, outer].concat(), (vector.ilog2() as usize).min(inner.len()), self.plan.threads)
+    }
+
+    /// The outermost operation around the product `id` in which `operand` does not change.
+    fn site(&self, id: OpId, operand: Value) -> OpId {
+        let keeper = self.scopes.keeper(self.kernel, operand);
+        let is_outside = |&around: &OpId| match self.kernel.values[operand].source {
+            Source::Carry | Source::Result(_) => {
+                keeper.is_none_or(|keeper| !self.scopes.is_within(keeper, around))
+            }
+            _ => false,
+        };
+        self.scopes.path(id).take_while(is_outside).last().unwrap_or(id)
+    }
+
+    /// Whether a warp that works out no tiles can tell when and where `operand` is loaded.
+    fn loader_can_reach(&self, site: OpId, operand: Value) -> bool {
+        let kernel = self.kernel;
+        let around = self.scopes.path(site).skip(1).map(|id| &kernel.ops[id].kind);
+        let conditions = around
+            .filter_map(|op| if let OpKind::If { condition, .. } = op { Some(*condition) } else { None });
+        let splits = self.scopes.loops_around(kernel, site).chain(self.scopes.grid.iter().copied());
+        let bounds = splits.flat_map(|split| [kernel.axes[split.span].start, kernel.axes[split.span].end]);
+        conditions.chain(bounds).chain([operand]).all(|value| self.is_foreseeable(value, |_| true))
+    }
+
+    /// Operands that are needed at one place travel together, and so do all that one loop copies.
+    fn add_to_feed(
+        &mut self,
+        id: OpId,
+        site: OpId,
+        method: Method,
+        operand: FedOperand,
+        is_read_asynchronously: bool,
+    ) {
+        let is_same = |other: &FedOperand| {
+            (other.value, &other.arrangement, &other.summed)
+                == (operand.value, &operand.arrangement, &operand.summed)
+        };
+        let region = self.scopes.region_of(site);
+        let suits = |feed: &Feed| {
+            let is_here = feed.method == method && self.scopes.region_of(feed.first) == region;
+            is_here
+                && (feed.last == site
+                    || matches!(method, Method::Copy(_))
+                    || feed.operands.iter().any(is_same))
+        };
+        let number = self.plan.feeds.iter().position(suits).unwrap_or_else(|| {
+            self.plan.feeds.push(Feed {
+                method,
+                operands: Vec::new(),
+                first: site,
+                last: site,
+                slots: 1,
+                is_read_asynchronously,
+            });
+            self.plan.feeds.len() - 1
+        });
+        let feed = &mut self.plan.feeds[number];
+        (feed.last, feed.is_read_asynchronously) =
+            (site, feed.is_read_asynchronously || is_read_asynchronously);
+        let place = feed.operands.iter().position(is_same).unwrap_or(feed.operands.len());
+        if place == feed.operands.len() {
+            feed.operands.push(operand);
+        }
+        self.plan.sources.entry(id).or_default().push((number, place));
+    }
+
+    /// Gives every feed that runs ahead one more slot in turn, while there is room.
+    fn count_slots(&mut self) {
+        let mut room = u64::from(self.target.shared_bytes);
+        let is_in_loop: Vec<bool> = self
+            .plan
+            .feeds
+            .iter()
+            .map(|feed| self.scopes.loops_around(self.kernel, feed.first).next().is_some())
+            .collect();
+        let doubled: u64 = self
+            .plan
+            .feeds
+            .iter()
+            .zip(&is_in_loop)
+            .filter(|(feed, in_loop)| **in_loop && feed.method != Method::Write)
+            .map(|(feed, _)| feed.slot_bytes())
+            .sum();
+        if shared_bytes(&self.plan) + doubled > room {
+            self.plan.window_stores.clear();
+        }
+        // Two programs on a multiprocessor hide each other's barriers.
+        let registers: usize = self.plan.products.values().map(|product| product.layout.count()).sum();
+        if !self.plan.has_loader()
+            && registers * self.plan.threads as usize <= 64 * 256
+            && shared_bytes(&self.plan) + 2 * doubled <= room / 2
+        {
+            room = room / 2 - 512;
+            self.plan.resident_programs = Some(2);
+        }
+        if self.plan.has_loader() {
+            self.plan.resident_programs = Some(knob("ctas", 1) as u32);
+        }
+        if knob("ctas", 1) > 1 {
+            room = u64::from(self.target.shared_bytes) / knob("ctas", 1) - 512;
+        }
+        let most = self.choices.pick(knob("slots", MAX_SLOTS), &[2, 3]);
+        for slots in 2..=most {
+            for wants_loops in [true, false] {
+                let limit = |feed: &Feed| match feed.method {
+                    Method::Write => 1,
+                    Method::Copy(_) => 4,
+                    Method::Engine => {
+                        if wants_loops {
+                            MAX_SLOTS
+                        } else {
+                            knob("outerslots", 2)
+                        }
+                    }
+                };
+                let grows: Vec<usize> = (0..is_in_loop.len())
+                    .filter(|&number| {
+                        is_in_loop[number] == wants_loops
+                            && self.plan.feeds[number].slots == slots - 1
+                            && slots <= limit(&self.plan.feeds[number])
+                    })
+                    .collect();
+                let more: u64 = grows.iter().map(|&number| self.plan.feeds[number].slot_bytes()).sum();
+                if shared_bytes(&self.plan) + more <= room || (slots == 2 && wants_loops) {
+                    grows.into_iter().for_each(|number| self.plan.feeds[number].slots = slots);
+                }
+            }
+        }
+    }
+}
+
+fn shared_bytes(plan: &NestPlan) -> u64 {
+    plan.staging_bytes()
+        + SPARE_BYTES
+        + plan.feeds.iter().map(|feed| feed.slots * feed.slot_bytes()).sum::<u64>()
+}

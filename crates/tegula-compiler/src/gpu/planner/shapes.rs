@@ -1,0 +1,235 @@
+//! Chooses the threads of a nest with tiled products, and the blocks that those run over, by counting cycles.
+
+use std::collections::BTreeMap;
+
+use tegula_ir::{Axis, AxisSet, OpId, OpKind, Value};
+
+use super::Planner;
+use super::sides::Sides;
+use crate::gpu::knob;
+use crate::gpu::plan::{Atom, Product};
+
+/// What one multiprocessor draws from L2 in a cycle, when all do.
+const BYTES_PER_CYCLE: f64 = 48.0;
+/// Filling the pipeline at a program's start.
+const PROGRAM_CYCLES: f64 = 600.0;
+/// The totals of one product, and of all, that a thread has 32-bit registers for.
+const MAX_TOTALS: usize = 128;
+const MAX_ALL_TOTALS: usize = 160;
+/// Shared memory that is left for stores and for moving tiles between layouts.
+const SPARE_BYTES: u64 = 16 << 10;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    threads: u32,
+    rows: u64,
+    columns: u64,
+    depth_bytes: u64,
+}
+
+#[derive(Clone)]
+struct Candidate {
+    threads: u32,
+    blocks: BTreeMap<Axis, u64>,
+    products: BTreeMap<OpId, Product>,
+    cycles: f64,
+}
+
+impl Planner<'_, '_> {
+    pub(super) fn shape_products(&mut self) {
+        let products = self.oriented_products();
+        if products.is_empty() {
+            return;
+        }
+        let matrix_atom = if self.target.is_hopper() { Atom::Warpgroup } else { Atom::Warp };
+        let matrix_atom =
+            self.choices.pick(matrix_atom, &[matrix_atom, matrix_atom, Atom::Warp, Atom::Scalar]);
+        let (unsized_lengths, mut candidates) = (self.survey.lengths.clone(), Vec::new());
+        for shape in shapes() {
+            candidates.extend(self.try_shape(&products, shape, matrix_atom));
+            self.survey.lengths = unsized_lengths.clone();
+        }
+        let Some(best) =
+            (0..candidates.len()).min_by(|&x, &y| candidates[x].cycles.total_cmp(&candidates[y].cycles))
+        else {
+            return;
+        };
+        let numbers: Vec<usize> = (0..candidates.len()).collect();
+        let chosen = candidates.swap_remove(self.choices.pick(best, &numbers));
+        chosen.blocks.into_iter().for_each(|(block, size)| self.set_block(block, size));
+        (self.plan.threads, self.plan.products) = (chosen.threads, chosen.products);
+    }
+
+    /// The rows are the side that comes from an earlier product's registers, or else the side that stores do not run
+    /// along. Earlier products take their rows from later ones.
+    fn oriented_products(&mut self) -> Vec<(OpId, Sides)> {
+        let (kernel, mut products, mut rows) = (self.kernel, Vec::new(), AxisSet::new());
+        let stores = self.scopes.ops.iter().filter_map(|&id| match &kernel.ops[id].kind {
+            OpKind::Store { access, .. } => self.survey.grain(access),
+            _ => None,
+        });
+        let store_grains: AxisSet = stores.collect();
+        for id in self.scopes.ops.clone().into_iter().rev() {
+            // What a lone program keeps is in memory.
+            let is_kept_in_memory = self.nest.has_one_program() && self.scopes.parent(id).is_none();
+            let Some(sides) = Sides::of(self.survey, &kernel.ops[id].kind).filter(|_| !is_kept_in_memory)
+            else {
+                continue;
+            };
+            let meets = |side: &AxisSet, axes: &AxisSet| !side.intersection(axes).is_empty();
+            let rank = |operand, side: &AxisSet| {
+                (self.follows_product(operand), meets(side, &rows), !meets(side, &store_grains))
+            };
+            let swaps = rank(sides.operands[1], &sides.columns) > rank(sides.operands[0], &sides.rows);
+            let sides = if self.choices.pick(swaps, &[swaps, !swaps]) { sides.swapped() } else { sides };
+            rows = rows.union(&sides.rows);
+            products.push((id, sides));
+        }
+        products.reverse();
+        products
+    }
+
+    fn follows_product(&self, operand: Value) -> bool {
+        let is_product = |op: &OpKind| matches!(op, OpKind::Mma { .. } | OpKind::Serial { .. });
+        self.ingredients([operand])
+            .into_iter()
+            .any(|value| self.kernel.definition(value).is_some_and(is_product))
+    }
+
+    fn try_shape(
+        &mut self,
+        products: &[(OpId, Sides)],
+        shape: Shape,
+        matrix_atom: Atom,
+    ) -> Option<Candidate> {
+        let mut blocks = BTreeMap::new();
+        for (_, sides) in products {
+            let depth = shape.depth_bytes / self.kernel.dtype(sides.operands[0]).bytes() as u64;
+            for (side, width) in [
+                (&sides.batch, 1),
+                (&sides.rows, shape.rows),
+                (&sides.columns, shape.columns),
+                (&sides.depth, depth),
+            ] {
+                self.fill_side(side, width, &mut blocks);
+            }
+        }
+        let is_chain = products.iter().any(|(_, sides)| self.follows_product(sides.operands[0]));
+        let lay_out = |(id, sides): &(OpId, Sides)| {
+            let atom = if self.kernel.dtype(sides.operands[0]).is_narrow_float() {
+                matrix_atom
+            } else {
+                Atom::Scalar
+            };
+            let product = self.lay_out_product(sides, atom, shape.threads, is_chain)?;
+            Some((*id, product)).filter(|(id, product)| self.total_registers(*id, product) <= MAX_TOTALS)
+        };
+        let laid_out: BTreeMap<OpId, Product> = products.iter().filter_map(lay_out).collect();
+        let reductions = (products.len() - laid_out.len()) as f64;
+        let cycles =
+            self.count_cycles(&laid_out, shape.threads, is_chain).filter(|_| !laid_out.is_empty())?;
+        Some(Candidate {
+            threads: shape.threads,
+            blocks,
+            products: laid_out,
+            cycles: cycles * 100_f64.powf(reductions.min(8.0)),
+        })
+    }
+
+    /// Sizes the free blocks of a side so that it has about `width` positions.
+    fn fill_side(&mut self, side: &AxisSet, width: u64, blocks: &mut BTreeMap<Axis, u64>) {
+        let (free, fixed): (Vec<Axis>, Vec<Axis>) =
+            self.order_of_side(side).into_iter().partition(|&axis| self.is_unsized(axis));
+        let mut room = fixed.into_iter().fold(width, |room, axis| room / self.padded_length(axis));
+        for block in free {
+            let size = room.clamp(1, self.padded_span(block));
+            self.survey.lengths.set_block(block, size);
+            blocks.insert(block, size);
+            room /= size;
+        }
+    }
+
+    fn total_registers(&self, id: OpId, product: &Product) -> usize {
+        product.layout.count() * self.kernel.dtype(self.kernel.ops[id].results[0]).bytes() / 4
+    }
+
+    /// None if the products do not fit in registers and shared memory.
+    fn count_cycles(&self, products: &BTreeMap<OpId, Product>, threads: u32, is_chain: bool) -> Option<f64> {
+        let (kernel, lengths) = (self.kernel, &self.survey.lengths);
+        let count = |split: tegula_ir::Split| {
+            let span = lengths.estimate(split.span);
+            span.div_ceil(lengths.block_size(split.block).unwrap_or(span)) as f64
+        };
+        let (mut cycles, mut shared_bytes, mut registers, mut seen) = (PROGRAM_CYCLES, 0, 0, Vec::new());
+        for (&id, product) in products {
+            let element = kernel.dtype(product.operands[0]).bytes() as u64;
+            let [rows, columns, depth] =
+                [&product.rows, &product.columns, &product.depth].map(|side| 1_u64 << side.len());
+            let loops: Vec<_> = self.scopes.loops_around(kernel, id).collect();
+            let mut loaded = 0;
+            for (operand, width) in product.operands.into_iter().zip([rows, columns]) {
+                let is_renewed =
+                    loops.first().is_none_or(|split| kernel.axes_of(operand).contains(split.block));
+                let bytes = (width * depth * element).max(1024);
+                let key = (operand, product.depth.clone(), width);
+                if !seen.contains(&key) {
+                    seen.push(key);
+                    if !self.follows_product(operand) {
+                        loaded += if is_renewed { self.survey.bytes(operand).min(bytes) } else { 0 };
+                        shared_bytes += bytes * if is_renewed && !loops.is_empty() { 2 } else { 1 };
+                    } else if product.atom == Atom::Scalar || operand != product.operands[0] || !is_chain {
+                        shared_bytes += bytes;
+                    }
+                }
+            }
+            let steps: f64 = loops.into_iter().map(count).product();
+            let work = step_cycles(product, threads, is_chain) * if element == 8 { 2.0 } else { 1.0 };
+            cycles +=
+                steps * work.max(loaded as f64 / BYTES_PER_CYCLE + 60.0) + (rows * columns) as f64 / 32.0;
+            registers += self.total_registers(id, product);
+            if product.atom != Atom::Scalar && self.follows_product(product.operands[0]) {
+                registers += product.row_fragments().count() / 2;
+            }
+        }
+        let programs: f64 = self.scopes.grid.iter().copied().map(count).product();
+        let waves = (programs / f64::from(self.target.multiprocessors)).ceil();
+        let fits = registers <= MAX_ALL_TOTALS * 256 / (threads as usize).max(256)
+            && shared_bytes + SPARE_BYTES <= self.target.shared_bytes.into();
+        fits.then_some(waves * cycles)
+    }
+}
+
+/// How long one step keeps a multiprocessor's arithmetic or its shared memory busy.
+fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
+    let held =
+        |side: &[_]| f64::from(1 << side.iter().filter(|bit| product.layout.registers.contains(bit)).count());
+    let (rows, columns) = (held(&product.rows), held(&product.columns));
+    let terms = (product.rows.len() + product.columns.len() + product.depth.len()) as i32;
+    let (rate, reads) = match product.atom {
+        // A warpgroup reads its 64 rows and all its columns for each instruction.
+        Atom::Warpgroup => (2048.0, (0.5 + 8.0 / columns).max(1.0)),
+        Atom::Warp => (1024.0, 1.0 + 1.0 / rows + 2.0 / columns),
+        Atom::Scalar => (128.0, (1.0 + 0.5 / rows + 0.5 / columns).max(1.5 / rows + 1.5 / columns)),
+    };
+    // With one warp to a scheduler, nothing hides its waits.
+    let is_exposed = threads <= 128 && (is_chain || product.atom != Atom::Warpgroup);
+    let overhead = if is_chain { 200.0 } else { 30.0 };
+    (2_f64.powi(terms) / rate * reads + overhead) * if is_exposed { 1.3 } else { 1.0 }
+}
+
+fn shapes() -> Vec<Shape> {
+    let mut shapes = Vec::new();
+    for threads in [256, 128, 512].into_iter().filter(|&t| u64::from(t) == knob("T", t.min(256).into())) {
+        for rows in [128, 256, 64, 32, 16].into_iter().filter(|&r| r == knob("R", r)) {
+            for columns in [256, 128, 64, 32, 16].into_iter().filter(|&c| c == knob("C", c)) {
+                // A deep step makes up for a small tile.
+                let depths = [128, 256, 512].into_iter().filter(|&bytes| {
+                    knob("D", 0) == bytes
+                        || knob("D", 0) == 0 && (bytes == 128 || (rows + columns) * bytes <= 32 << 10)
+                });
+                shapes.extend(depths.map(|depth_bytes| Shape { threads, rows, columns, depth_bytes }));
+            }
+        }
+    }
+    shapes
+}

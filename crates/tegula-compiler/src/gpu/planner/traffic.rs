@@ -1,0 +1,76 @@
+//! The axes along which a nest's largest accesses run through memory.
+
+use std::collections::BTreeMap;
+
+use tegula_ir::{Access, Axis, OpKind};
+
+use crate::class::{Alignment, VECTOR_BYTES};
+use crate::gpu::outline::Nest;
+use crate::survey::{Survey, cone};
+
+pub(super) struct Traffic {
+    grains: BTreeMap<Axis, Grain>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Grain {
+    /// The estimated size of the largest tensor that is walked along the axis.
+    pub(super) weight: u64,
+    /// The widest of their elements, and whether they all allow vectors. Far smaller tensors do not count.
+    pub(super) element_bytes: u64,
+    pub(super) is_aligned: bool,
+}
+
+impl Traffic {
+    pub(super) fn of(survey: &Survey<'_>, nest: &Nest) -> Self {
+        let (kernel, mut roots, mut accesses) = (survey.kernel, Vec::new(), Vec::<&Access>::new());
+        let region = nest.region();
+        kernel.walk(&region, &mut |id, op| {
+            roots.extend(op.kind.operands().into_iter().chain(op.results.iter().copied()));
+            if let OpKind::Store { access, .. } = &kernel.ops[id].kind {
+                accesses.push(access);
+            }
+        });
+        let values = cone(kernel, roots, |value| survey.is_pointwise(value));
+        accesses.extend(values.into_iter().filter_map(|value| kernel.definition(value)?.access()));
+
+        let describe = |access: &Access| {
+            let axes = kernel.union_of_axes(access.index.iter().copied());
+            let lengths = axes.iter().map(|axis| survey.lengths.estimate(kernel.root(axis)));
+            let grain = Grain {
+                weight: lengths.fold(1, u64::saturating_mul),
+                element_bytes: kernel.tensors[access.tensor].dtype.bytes() as u64,
+                is_aligned: survey.class.alignment(kernel, access.tensor) >= Alignment::Starts,
+            };
+            Some((survey.grain(access)?, grain))
+        };
+        let mut walks: Vec<(Axis, Grain)> = accesses.into_iter().filter_map(describe).collect();
+        walks.sort_by_key(|(_, grain)| std::cmp::Reverse(grain.weight));
+        let mut grains = BTreeMap::<Axis, Grain>::new();
+        for (axis, grain) in walks {
+            let known = grains.entry(axis).or_insert(grain);
+            if grain.weight > known.weight / 4 {
+                known.element_bytes = known.element_bytes.max(grain.element_bytes);
+                known.is_aligned &= grain.is_aligned;
+            }
+        }
+        Self { grains }
+    }
+
+    pub(super) fn grain(&self, axis: Axis) -> Option<Grain> {
+        self.grains.get(&axis).copied()
+    }
+
+    /// The grain along `axis`, unless other accesses dwarf it.
+    pub(super) fn main_grain(&self, axis: Axis) -> Option<Grain> {
+        let heaviest = self.grains.values().map(|grain| grain.weight).max()?;
+        self.grain(axis).filter(|grain| grain.weight > heaviest / 4)
+    }
+
+    /// How many adjacent elements along `axis` a thread should hold.
+    pub(super) fn vector(&self, axis: Axis) -> u64 {
+        self.grain(axis)
+            .filter(|grain| grain.is_aligned)
+            .map_or(1, |grain| VECTOR_BYTES / grain.element_bytes)
+    }
+}

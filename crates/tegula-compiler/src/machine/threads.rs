@@ -1,0 +1,183 @@
+//! The builder's operations for a GPU's threads.
+
+use smallvec::SmallVec;
+use tegula_ir::scalar::Arithmetic;
+use tegula_ir::{BinaryOp, DType, Elementwise, MathFn, Scalar};
+
+use super::gpu::{Instruction, Intrinsic};
+use super::{Builder, Expr, Reg, Statement, Type};
+
+/// Registers that may change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Variables(pub(crate) Vec<Reg>);
+
+impl Builder {
+    /// Appends an instruction that runs in the threads where `guard` holds.
+    pub(crate) fn issue(
+        &mut self,
+        op: Instruction,
+        operands: &[Reg],
+        guard: Option<Reg>,
+        results: &[DType],
+    ) -> Vec<Reg> {
+        let known = guard.and_then(|guard| self.as_constant(guard)).map(|guard| guard.bits() != 0);
+        if known == Some(false) {
+            return results.iter().map(|&dtype| self.literal(Scalar::zero(dtype))).collect();
+        }
+        let results: Vec<Reg> =
+            results.iter().map(|&dtype| self.result_of_type(Type::scalar(dtype))).collect();
+        let guard = guard.filter(|_| known.is_none());
+        self.push(Statement::Instruction {
+            op,
+            operands: operands.to_vec(),
+            guard,
+            results: results.clone(),
+        });
+        results
+    }
+
+    pub(crate) fn effect(&mut self, op: Instruction, operands: &[Reg]) {
+        self.issue(op, operands, None, &[]);
+    }
+
+    pub(crate) fn declare(&mut self, dtype: DType, count: usize) -> Variables {
+        Variables(self.issue(Instruction::Declare, &[], None, &vec![dtype; count]))
+    }
+
+    pub(crate) fn variables_of(&mut self, values: &[Reg]) -> Variables {
+        let dtypes: Vec<DType> = values.iter().map(|&value| self.dtype(value)).collect();
+        let variables = Variables(self.issue(Instruction::Declare, &[], None, &dtypes));
+        self.assign(&variables, values);
+        variables
+    }
+
+    pub(crate) fn assign(&mut self, variables: &Variables, values: &[Reg]) {
+        self.effect(Instruction::Assign, &[&variables.0, values].concat());
+    }
+
+    pub(crate) fn read(&mut self, variables: &Variables) -> Vec<Reg> {
+        let dtypes: Vec<DType> = variables.0.iter().map(|&variable| self.dtype(variable)).collect();
+        self.issue(Instruction::Read, &variables.0, None, &dtypes)
+    }
+
+    /// The two operands that stand for an address in global memory.
+    pub(crate) fn global_address(&mut self, address: Reg) -> [Reg; 2] {
+        match self.split_addend(address) {
+            (Some(base), displacement) if displacement.unsigned_abs() < 1 << 23 => {
+                [base, self.int(displacement)]
+            }
+            _ => [address, self.int(0)],
+        }
+    }
+
+    pub(crate) fn shared_address(&mut self, address: Reg) -> [Reg; 2] {
+        let [base, displacement] = self.global_address(address);
+        [self.low_half(base), displacement]
+    }
+
+    /// The value that the lane whose number differs in `lanes` has.
+    pub(crate) fn exchange(&mut self, value: Reg, lanes: u32) -> Reg {
+        let dtype = self.dtype(value);
+        match dtype.bytes() {
+            _ if self.is_on_host(value) => value,
+            4 => self.issue(Instruction::Exchange(lanes), &[value], None, &[dtype])[0],
+            8 => {
+                let (bits, width) = (self.bitcast(value, DType::U64), self.literal(32_u64));
+                let [low, high] = [bits, self.binary(BinaryOp::Shr, bits, width)].map(|half| {
+                    let half = self.cast(half, DType::U32);
+                    let other = self.exchange(half, lanes);
+                    self.cast(other, DType::U64)
+                });
+                let high = self.binary(BinaryOp::Shl, high, width);
+                let bits = self.or(low, high);
+                self.bitcast(bits, dtype)
+            }
+            // Narrow floats are never reduced or scanned as such.
+            _ => {
+                let word = self.cast(value, DType::I32);
+                let other = self.exchange(word, lanes);
+                self.cast(other, dtype)
+            }
+        }
+    }
+
+    pub(crate) fn bitcast(&mut self, value: Reg, to: DType) -> Reg {
+        self.apply(Elementwise::Bitcast(to), &[value])
+    }
+
+    /// It selects before a rounding, so that pairs of elements are still rounded together.
+    pub(crate) fn zero_unless(&mut self, condition: Reg, value: Reg) -> Reg {
+        let dtype = self.dtype(value);
+        let wide = match self.expr(value) {
+            Some(Expr::Map(Elementwise::Cast(_), wide)) if dtype.is_narrow_float() => wide[0],
+            _ => value,
+        };
+        let zero = self.literal(Scalar::zero(self.dtype(wide)));
+        let selected = self.select(condition, wide, zero);
+        self.cast(selected, dtype)
+    }
+
+    /// Narrow elements as whole words.
+    pub(crate) fn pack(&mut self, elements: &[Reg]) -> Vec<Reg> {
+        let per_word = 4 / self.dtype(elements[0]).bytes();
+        elements.chunks(per_word).map(|parts| self.pack_word(parts)).collect()
+    }
+
+    fn pack_word(&mut self, parts: &[Reg]) -> Reg {
+        let dtype = self.dtype(parts[0]);
+        let source_word = |(place, &part): (u32, &Reg)| match self.expr(part) {
+            Some(Expr::Intrinsic(op, word)) if *op == Intrinsic::Part(place) => Some(word[0]),
+            _ => None,
+        };
+        let words: Option<Vec<Reg>> = (0..).zip(parts).map(source_word).collect();
+        if let Some(words) = words.filter(|words| words.iter().all(|&word| word == words[0])) {
+            return words[0];
+        }
+        let unrounded = |&part: &Reg| match self.expr(part) {
+            Some(Expr::Map(Elementwise::Cast(_), wide)) if dtype.is_float() => Some(wide[0]),
+            _ => None,
+        };
+        match parts.iter().map(unrounded).collect::<Option<Vec<Reg>>>() {
+            Some(wide) => self.intrinsic(Intrinsic::RoundPair(dtype), &wide, DType::U32),
+            None => self.intrinsic(Intrinsic::Pack, parts, DType::U32),
+        }
+    }
+
+    pub(crate) fn unpack(&mut self, words: &[Reg], dtype: DType) -> Vec<Reg> {
+        let places = words.iter().flat_map(|&word| (0..32 / dtype.bits()).map(move |place| (word, place)));
+        let part = |(word, place): (Reg, u32)| match self.as_constant(word) {
+            Some(word) if word.bits() == 0 => self.literal(Scalar::zero(dtype)),
+            _ => self.intrinsic(Intrinsic::Part(place), &[word], dtype),
+        };
+        places.map(part).collect()
+    }
+
+    pub(super) fn intrinsic(&mut self, op: Intrinsic, operands: &[Reg], dtype: DType) -> Reg {
+        self.define(Type::scalar(dtype), Expr::Intrinsic(op, SmallVec::from_slice(operands)))
+    }
+
+    /// The operations that a GPU has, and that others expand.
+    pub(super) fn map_natively(&mut self, op: Elementwise, x: Reg) -> Option<Reg> {
+        match (op, self.dtype(x), self.expr(x)) {
+            _ if self.is_on_host(x) => None,
+            (Elementwise::Math(MathFn::Exp2Approx), DType::F32, _) => {
+                Some(self.intrinsic(Intrinsic::Exp2, &[x], DType::F32))
+            }
+            (Elementwise::Cast(DType::BF16), DType::F32, _) => Some(self.apply(op, &[x])),
+            (
+                Elementwise::Cast(DType::F32),
+                DType::BF16,
+                Some(Expr::Intrinsic(Intrinsic::Part(place), word)),
+            ) => {
+                let (word, (op, operand)) = (
+                    word[0],
+                    if *place == 0 { (BinaryOp::Shl, 16_u32) } else { (BinaryOp::And, 0xffff_0000) },
+                );
+                let operand = self.literal(operand);
+                let bits = self.binary(op, word, operand);
+                Some(self.bitcast(bits, DType::F32))
+            }
+            _ => None,
+        }
+    }
+}
