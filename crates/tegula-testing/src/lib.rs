@@ -11,7 +11,7 @@ use tegula_sim::{Options, Simulator};
 
 const SETTING: &str = "TEGULA_TEST_DEVICES";
 const NAMES: [&str; 6] = ["reference", "cpu", "sm_80", "sm_89", "sm_90", "cuda"];
-const USUAL: &str = "reference,cpu";
+const USUAL: &str = "reference,cpu,sm_80,sm_90,cuda";
 
 /// Whether tests should run on the device with this name.
 pub fn is_selected(name: &str) -> bool {
