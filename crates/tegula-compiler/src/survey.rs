@@ -132,17 +132,15 @@ impl<'a> Survey<'a> {
     pub(crate) fn ends_with(&self, axis: Axis, width: u64, (index, extent): (Value, Value)) -> bool {
         let kernel = self.kernel;
         let is_positions = kernel.definition(index) == Some(&OpKind::Index(axis));
-        let (mut outer, mut is_cut) = (kernel.lineage(axis), false);
-        let is_regular = outer.all(|axis| match kernel.axes[axis].origin {
+        // Such blocks are short only at the end of the whole axis.
+        let is_regular = kernel.lineage(axis).all(|axis| match kernel.axes[axis].origin {
             AxisOrigin::Whole | AxisOrigin::Alias(_) => true,
             AxisOrigin::Range(_) => false,
-            AxisOrigin::Block { .. } => self.lengths.block_size(axis).is_some_and(|size| {
-                // A block is short only at the end if the one that it is cut from is a multiple of it.
-                let fits = if is_cut { size.is_multiple_of(width) } else { size == width };
-                is_cut = true;
-                fits && size.is_power_of_two() || fits && kernel.lineage(axis).count() == 2
-            }),
+            AxisOrigin::Block { .. } => {
+                self.lengths.block_size(axis).is_some_and(|size| size.is_multiple_of(width))
+            }
         });
+        let is_cut = kernel.lineage(axis).any(|axis| self.lengths.block_size(axis).is_some());
         let length = kernel.axes[kernel.root(axis)].end;
         let is_full = self.lengths.facts(length).zeros >= width.ilog2()
             && (is_cut || self.lengths.facts(length).low > 0);

@@ -38,10 +38,12 @@ pub(super) fn entry_name(kernel: &str, number: usize) -> String {
 }
 
 fn launches(block: &Block) -> Vec<(&Grid, &Block)> {
-    let within = |statement| match statement {
-        &Statement::Launch { ref grid, ref body } => vec![(grid, body)],
-        other => Statement::blocks(other).into_iter().flat_map(launches).collect(),
-    };
+    fn within(statement: &Statement) -> Vec<(&Grid, &Block)> {
+        match statement {
+            Statement::Launch { grid, body } => vec![(grid, body)],
+            other => other.blocks().into_iter().flat_map(launches).collect(),
+        }
+    }
     block.statements.iter().flat_map(within).collect()
 }
 
