@@ -80,8 +80,8 @@ impl Dependencies {
         if covered.len() > MAX_SEGMENTS_READ {
             self.is_cautious = true;
             let writer = self.join(covered.iter().filter_map(|(_, segment)| segment.writer).collect());
-            let readers = covered.into_iter().flat_map(|(_, segment)| segment.readers).collect();
-            covered = vec![(start, Segment { end, writer, readers })];
+            let readers = self.join(covered.into_iter().flat_map(|(_, segment)| segment.readers).collect());
+            covered = vec![(start, Segment { end, writer, readers: Vec::from_iter(readers) })];
         }
         let untouched = |end| Segment { end, writer: None, readers: vec![transfer] };
         let mut next = start;

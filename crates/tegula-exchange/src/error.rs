@@ -15,7 +15,7 @@ pub struct Error(Box<Report>);
 #[derive(Clone)]
 struct Report {
     kind: ErrorKind,
-    phase: Option<u64>,
+    phase: Option<String>,
     transfer: Option<usize>,
     field: Option<String>,
     message: String,
@@ -72,8 +72,8 @@ impl Error {
         Self::new(ErrorKind::Input, message)
     }
 
-    pub(crate) fn in_phase(mut self, number: u64) -> Self {
-        self.0.phase = Some(number);
+    pub(crate) fn in_phase(mut self, number: impl fmt::Display) -> Self {
+        self.0.phase = Some(number.to_string());
         self
     }
 
@@ -97,7 +97,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { phase, transfer, field, message, .. } = &*self.0;
         let places = [
-            phase.map(|number| format!("phase {number}")),
+            phase.as_ref().map(|number| format!("phase {number}")),
             transfer.map(|index| format!("transfer {index}")),
             field.as_ref().map(|name| format!("`{name}`")),
         ];

@@ -36,8 +36,7 @@ pub struct Fabric {
     pub(crate) zones: Vec<Zone>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Preset {
     #[default]
     Ipu,

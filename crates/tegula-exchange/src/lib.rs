@@ -52,3 +52,7 @@ pub use rows::Rows;
 pub use schedule::Schedule;
 pub use scheduler::Scheduler;
 pub use validate::{Proof, validate};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/exchange.md")]
+struct Manual;

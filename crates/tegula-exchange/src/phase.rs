@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
 
 pub(crate) const WORD_BYTES: u64 = 4;
 
 /// How many bits a transfer moves in a cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Width {
     /// One word.
@@ -32,8 +30,9 @@ struct Header {
     source: u32,
     words: u32,
     width: Width,
-    source_addresses: Range<usize>,
-    destinations: Range<usize>,
+    /// Where the transfer's entries end in the phase's two lists. They start where the last transfer's end.
+    source_addresses_end: usize,
+    destinations_end: usize,
 }
 
 /// Contiguous 32-bit words, copied from one tile to others.
@@ -54,12 +53,14 @@ impl Phase {
 
     /// Appends a transfer. It is checked when the phase meets a fabric.
     pub fn push(&mut self, transfer: Transfer<'_>) {
+        self.source_addresses.extend_from_slice(transfer.source_addresses);
+        self.destinations.extend_from_slice(transfer.destinations);
         self.headers.push(Header {
             source: transfer.source,
             words: transfer.words,
             width: transfer.width,
-            source_addresses: append(&mut self.source_addresses, transfer.source_addresses),
-            destinations: append(&mut self.destinations, transfer.destinations),
+            source_addresses_end: self.source_addresses.len(),
+            destinations_end: self.destinations.len(),
         });
     }
 
@@ -86,7 +87,8 @@ impl Phase {
     /// The same transfers with `bytes` added to every address.
     pub fn relocated(&self, bytes: i64) -> Result<Self> {
         let mut moved = self.clone();
-        for (index, header) in self.headers.iter().enumerate() {
+        for index in 0..self.len() {
+            let (source_addresses, destinations) = self.entries(index);
             let shift = |address: &mut u64, field: &str| {
                 *address = address.checked_add_signed(bytes).ok_or_else(|| {
                     let error = Error::input(format_args!("{address} moved by {bytes} is no address"));
@@ -94,10 +96,10 @@ impl Phase {
                 })?;
                 Ok::<_, Error>(())
             };
-            for address in &mut moved.source_addresses[header.source_addresses.clone()] {
+            for address in &mut moved.source_addresses[source_addresses] {
                 shift(address, "source_addresses")?;
             }
-            for (_, address) in &mut moved.destinations[header.destinations.clone()] {
+            for (_, address) in &mut moved.destinations[destinations] {
                 shift(address, "destinations")?;
             }
         }
@@ -106,25 +108,27 @@ impl Phase {
 
     #[inline]
     pub(crate) fn transfer(&self, index: usize) -> Transfer<'_> {
-        let header = &self.headers[index];
+        let (header, (source_addresses, destinations)) = (&self.headers[index], self.entries(index));
         Transfer {
             source: header.source,
-            source_addresses: &self.source_addresses[header.source_addresses.clone()],
-            destinations: &self.destinations[header.destinations.clone()],
+            source_addresses: &self.source_addresses[source_addresses],
+            destinations: &self.destinations[destinations],
             words: header.words,
             width: header.width,
         }
+    }
+
+    #[inline]
+    fn entries(&self, index: usize) -> (Range<usize>, Range<usize>) {
+        let ends = |header: &Header| (header.source_addresses_end, header.destinations_end);
+        let (starts, ends) = (self.headers[..index].last().map_or((0, 0), ends), ends(&self.headers[index]));
+        (starts.0..ends.0, starts.1..ends.1)
     }
 
     /// Source addresses and destinations together, which is what work and memory grow with.
     pub(crate) fn endpoint_count(&self) -> usize {
         self.source_addresses.len() + self.destinations.len()
     }
-}
-
-fn append<T: Copy>(all: &mut Vec<T>, more: &[T]) -> Range<usize> {
-    all.extend_from_slice(more);
-    all.len() - more.len()..all.len()
 }
 
 impl<'a> Transfer<'a> {

@@ -47,7 +47,7 @@ impl Pattern {
             free[destination as usize] += 4 * u64::from(words);
             let (from, to) = match self {
                 Self::Hazards => (TARGET_ADDRESS, next + 64),
-                Self::Dependencies => (4 * random.u64(..150_000), 4 * random.u64(..150_000)),
+                Self::Dependencies => [(); 2].map(|()| TARGET_ADDRESS + 4 * random.u64(..150_000)).into(),
                 _ => (256 * round as u64, next),
             };
             phase.push(Transfer::new(source, &[from], &[(destination, to)], words));

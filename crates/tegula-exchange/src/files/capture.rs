@@ -8,6 +8,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
+use super::fields::{Named, Whole};
 use super::json::{self, Input};
 use crate::check::check;
 use crate::error::{Error, ErrorKind, Result};
@@ -28,17 +29,17 @@ pub struct Capture {
 #[derive(Deserialize, Serialize)]
 #[serde(expecting = "a capture: an object with `schema_version`, `tile_count` and `phases`")]
 struct File<Transfers> {
-    schema_version: u32,
-    tile_count: u32,
+    schema_version: Whole<u32>,
+    tile_count: Whole<u32>,
     #[serde(default)]
-    fabric: Preset,
+    fabric: Named<Preset>,
     phases: Vec<PhaseEntry<Transfers>>,
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(expecting = "a phase: an object with `phase` and `transfers`")]
 struct PhaseEntry<Transfers> {
-    phase: u64,
+    phase: Whole<u64>,
     transfers: Transfers,
 }
 
@@ -47,19 +48,19 @@ struct PhaseEntry<Transfers> {
     expecting = "a transfer: an object with `source`, `source_addresses`, `destinations`, `words` and `width`"
 )]
 struct TransferEntry<Addresses, Destinations> {
-    source: u32,
+    source: Whole<u32>,
     source_addresses: Addresses,
     destinations: Destinations,
-    words: u32,
-    width: Width,
+    words: Whole<u32>,
+    width: Named<Width>,
 }
 
 /// An object in version 3 and a pair in version 4. Serde reads a struct from either.
 #[derive(Deserialize)]
 #[serde(expecting = "a tile and an address")]
 struct Destination {
-    tile: u32,
-    address: u64,
+    tile: Whole<u32>,
+    address: Whole<u64>,
 }
 
 impl Capture {
@@ -89,14 +90,14 @@ impl Capture {
 
     fn read_from(input: &mut dyn Input) -> Result<Self> {
         let file: File<Parsed> = json::read(input, check_version)?;
-        check_version(file.schema_version)?;
-        let fabric = match file.fabric {
-            Preset::Ipu => Fabric::ipu(file.tile_count),
-            Preset::Ranks => Fabric::ranks(file.tile_count),
+        check_version(file.schema_version.0)?;
+        let fabric = match file.fabric.0 {
+            Preset::Ipu => Fabric::ipu(file.tile_count.0),
+            Preset::Ranks => Fabric::ranks(file.tile_count.0),
         };
         let phases =
             file.phases.into_iter().map(|PhaseEntry { phase: number, transfers: Parsed(mut phase) }| {
-                phase.number = number;
+                phase.number = number.0;
                 phase
             });
         Self::new(fabric.map_err(|error| error.in_field("tile_count"))?, phases.collect())
@@ -110,10 +111,12 @@ impl Capture {
     fn write_to(&self, output: &mut dyn Write) -> Result<()> {
         let fabric =
             self.fabric.preset.ok_or_else(|| Error::input("a capture can name only a preset fabric"))?;
-        let phases =
-            self.phases.iter().map(|phase| PhaseEntry { phase: phase.number, transfers: Listed(phase) });
-        let tile_count = self.fabric.tile_count();
-        let file = File { schema_version: VERSION, tile_count, fabric, phases: phases.collect() };
+        let phases = self
+            .phases
+            .iter()
+            .map(|phase| PhaseEntry { phase: Whole(phase.number), transfers: Listed(phase) });
+        let (tile_count, fabric) = (Whole(self.fabric.tile_count()), Named(fabric));
+        let file = File { schema_version: Whole(VERSION), tile_count, fabric, phases: phases.collect() };
         let mut output = BufWriter::new(output);
         serde_json::to_writer(&mut output, &file).map_err(io::Error::from)?;
         writeln!(output)?;
@@ -156,13 +159,15 @@ impl<'de> Visitor<'de> for Parsed {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        type Entry = TransferEntry<SmallVec<[u64; 4]>, SmallVec<[Destination; 4]>>;
-        let mut destinations = Vec::new();
+        type Entry = TransferEntry<SmallVec<[Whole<u64>; 4]>, SmallVec<[Destination; 4]>>;
+        let (mut addresses, mut destinations) = (Vec::new(), Vec::new());
         while let Some(entry) = entries.next_element::<Entry>()? {
+            addresses.clear();
+            addresses.extend(entry.source_addresses.iter().map(|address| address.0));
             destinations.clear();
-            destinations.extend(entry.destinations.iter().map(|to| (to.tile, to.address)));
-            let transfer = Transfer::new(entry.source, &entry.source_addresses, &destinations, entry.words);
-            self.0.push(transfer.with_width(entry.width));
+            destinations.extend(entry.destinations.iter().map(|to| (to.tile.0, to.address.0)));
+            let transfer = Transfer::new(entry.source.0, &addresses, &destinations, entry.words.0);
+            self.0.push(transfer.with_width(entry.width.0));
         }
         Ok(self)
     }
@@ -174,7 +179,13 @@ impl Serialize for Listed<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.transfers().map(|transfer| {
             let Transfer { source, source_addresses, destinations, words, width } = transfer;
-            TransferEntry { source, source_addresses, destinations, words, width }
+            TransferEntry {
+                source: Whole(source),
+                source_addresses,
+                destinations,
+                words: Whole(words),
+                width: Named(width),
+            }
         }))
     }
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
+use super::fields::Whole;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most that a capture or a file of schedules may hold, after decompression: 1 GiB.
@@ -23,14 +24,14 @@ impl<T: Read + Seek> Input for T {}
 /// What a file says about itself, for when the rest cannot be understood.
 #[derive(Default, Deserialize)]
 struct Outline {
-    schema_version: Option<u32>,
+    schema_version: Option<Whole<u32>>,
     #[serde(default)]
     phases: Vec<PhaseOutline>,
 }
 
 #[derive(Deserialize)]
 struct PhaseOutline {
-    phase: Option<u64>,
+    phase: Option<Whole<u64>>,
 }
 
 struct Document<'a> {
@@ -52,7 +53,7 @@ pub(super) fn read<T: DeserializeOwned>(
     };
     // Tracking the place would slow every sound file, so a malformed one is read again.
     let outline: Outline = serde_json::from_reader(document.text()?).unwrap_or_default();
-    outline.schema_version.map_or(Ok(()), check_version)?;
+    outline.schema_version.map_or(Ok(()), |version| check_version(version.0))?;
     let mut parser = serde_json::Deserializer::from_reader(document.text()?);
     let error = match cause.is_data() {
         true => Error::input(cause),
@@ -68,8 +69,11 @@ fn locate(mut error: Error, mut path: &[&Segment], outline: &Outline) -> Error {
     if let [Segment::Map { key }, Segment::Seq { index }, rest @ ..] = path
         && key == "phases"
     {
-        let number = outline.phases.get(*index).and_then(|phase| phase.phase);
-        (error, path) = (error.in_phase(number.unwrap_or(*index as u64)), rest);
+        error = match outline.phases.get(*index).and_then(|phase| phase.phase) {
+            Some(Whole(number)) => error.in_phase(number),
+            None => error.in_phase(format_args!("{index} by position")),
+        };
+        path = rest;
     }
     if let [Segment::Map { key }, Segment::Seq { index }, rest @ ..] = path
         && key == "transfers"

@@ -1,6 +1,7 @@
 //! Captures and schedules as JSON. `docs/exchange-formats.md` specifies them.
 
 mod capture;
+mod fields;
 mod json;
 mod schedules;
 

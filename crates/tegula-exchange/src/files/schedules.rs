@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::fields::{Named, Whole};
 use super::json::{self, Input};
 use crate::error::{Error, Result};
 use crate::phase::Width;
@@ -17,15 +18,15 @@ const VERSION: u32 = 1;
 #[serde(expecting = "schedules: an object with `phases`")]
 struct File<Phases> {
     /// Not `schema_version`, which other programs copy from the capture.
-    schedule_version: Option<u32>,
+    schedule_version: Option<Whole<u32>>,
     phases: Phases,
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(expecting = "a phase: an object with `phase`, `horizon` and `transfers`")]
 struct PhaseEntry {
-    phase: u64,
-    horizon: i64,
+    phase: Whole<u64>,
+    horizon: Whole<i64>,
     #[serde(skip_deserializing)]
     lower_bound: i64,
     #[serde(skip_deserializing)]
@@ -38,14 +39,14 @@ struct PhaseEntry {
 #[derive(Deserialize, Serialize)]
 #[serde(expecting = "a transfer: an object with `start` and `width`")]
 struct TransferEntry {
-    start: i64,
-    width: Width,
+    start: Whole<i64>,
+    width: Named<Width>,
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(expecting = "rows: an object with `version` and `base64`")]
 struct RowsEntry {
-    version: u32,
+    version: Whole<u32>,
     #[serde(skip_deserializing)]
     total_bytes: usize,
     #[serde(skip_deserializing)]
@@ -65,14 +66,14 @@ pub fn write_schedules(schedules: &[Schedule], mut output: impl Write) -> Result
 
 fn read_from(input: &mut dyn Input) -> Result<Vec<Schedule>> {
     let file: File<Vec<PhaseEntry>> = json::read(input, |_| Ok(()))?;
-    check_version(file.schedule_version.unwrap_or(VERSION), VERSION, "schedule_version")?;
+    check_version(file.schedule_version.map_or(VERSION, |version| version.0), VERSION, "schedule_version")?;
     let schedules = file.phases.into_iter().map(|entry| {
         let rows =
-            entry.tile_rows.map(parse_rows).transpose().map_err(|error| error.in_phase(entry.phase))?;
+            entry.tile_rows.map(parse_rows).transpose().map_err(|error| error.in_phase(entry.phase.0))?;
         let (starts, widths) =
-            entry.transfers.iter().map(|transfer| (transfer.start, transfer.width)).unzip();
+            entry.transfers.iter().map(|transfer| (transfer.start.0, transfer.width.0)).unzip();
         let bounds = Bounds::default();
-        Ok(Schedule { phase: entry.phase, starts, widths, horizon: entry.horizon, bounds, rows, work: 0 })
+        Ok(Schedule { phase: entry.phase.0, starts, widths, horizon: entry.horizon.0, bounds, rows, work: 0 })
     });
     schedules.collect()
 }
@@ -85,7 +86,7 @@ fn check_version(version: u32, known: u32, field: &str) -> Result<()> {
 }
 
 fn parse_rows(entry: RowsEntry) -> Result<Rows> {
-    check_version(entry.version, rows::VERSION, "tile_rows")?;
+    check_version(entry.version.0, rows::VERSION, "tile_rows")?;
     let mut rows = Rows::default();
     for (tile, text) in entry.base64.iter().enumerate() {
         let malformed = |cause| Error::input(format_args!("the row of tile {tile} is not base64: {cause}"));
@@ -96,7 +97,7 @@ fn parse_rows(entry: RowsEntry) -> Result<Rows> {
 
 fn write_to(schedules: &[Schedule], output: &mut dyn Write) -> Result<()> {
     let mut output = BufWriter::new(output);
-    let file = File { schedule_version: Some(VERSION), phases: Listed(schedules) };
+    let file = File { schedule_version: Some(Whole(VERSION)), phases: Listed(schedules) };
     serde_json::to_writer(&mut output, &file).map_err(io::Error::from)?;
     writeln!(output)?;
     Ok(output.flush()?)
@@ -110,13 +111,15 @@ impl Serialize for Listed<'_> {
         serializer.collect_seq(self.0.iter().map(|schedule| {
             let transfers = schedule.starts.iter().zip(&schedule.widths);
             PhaseEntry {
-                phase: schedule.phase,
-                horizon: schedule.horizon,
+                phase: Whole(schedule.phase),
+                horizon: Whole(schedule.horizon),
                 lower_bound: schedule.bounds.lower,
                 port_bound: schedule.bounds.port,
-                transfers: transfers.map(|(&start, &width)| TransferEntry { start, width }).collect(),
+                transfers: transfers
+                    .map(|(&start, &width)| TransferEntry { start: Whole(start), width: Named(width) })
+                    .collect(),
                 tile_rows: schedule.rows.as_ref().map(|rows| RowsEntry {
-                    version: rows::VERSION,
+                    version: Whole(rows::VERSION),
                     total_bytes: rows.total_bytes(),
                     largest_bytes: rows.largest_bytes(),
                     base64: rows.iter().map(|row| BASE64_STANDARD.encode(row)).collect(),

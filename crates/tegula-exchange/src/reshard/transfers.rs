@@ -30,7 +30,8 @@ impl Reshard {
         let count = deliveries.iter().fold(0u64, |count, delivery| {
             let (outer, run_bytes) = self.runs(delivery);
             let transfers = volume(&delivery.need.region[..outer]) * run_bytes.div_ceil(max_bytes);
-            count.saturating_add(transfers * delivery.need.destinations.len() as u64)
+            // A destination takes about an eighth of the memory and text of a transfer.
+            count.saturating_add(transfers * delivery.need.destinations.len().div_ceil(8) as u64)
         });
         check_piece_count(count.try_into().unwrap_or(usize::MAX))?;
         let mut phase = Phase::new(0);

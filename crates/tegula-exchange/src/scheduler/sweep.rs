@@ -12,13 +12,13 @@ use super::jobs::{Claim, Jobs};
 use super::pace::Paces;
 use crate::timing::Time;
 
-/// A port chooses among this many plain jobs, which it can judge by two clocks.
+/// A port chooses among this many jobs, if it can judge each by two clocks.
 const WINDOW: usize = 64;
-/// Any other job must be fitted to be judged, and takes up this much of the window.
+/// A job that must be fitted to be judged takes up this much of the window.
 const FITTED_SIZE: usize = 8;
 /// The chosen job may fill a gap this many cycles behind the sweep.
 const HINDSIGHT: Time = 100;
-const NOT_PLAIN: u32 = u32::MAX;
+const SEVERAL: u32 = u32::MAX;
 
 /// Which ports may choose a job. Its busiest always may.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub(super) enum Choosers {
 #[derive(Clone, Copy)]
 struct Waiting {
     job: u32,
-    /// The other port of a plain job: one with two claims, in a phase without dependencies.
+    /// The job's other port, or [`SEVERAL`].
     partner: u32,
     /// How much later the job takes that port than this one, by their own clocks.
     skew: i32,
@@ -158,12 +158,17 @@ impl Sweep<'_> {
             Choosers::Busiest => most - most / 8,
             Choosers::Both => 0,
         };
-        let is_plain = self.jobs.claims(job).len() == 2 && !self.jobs.has_dependencies();
+        let is_unicast = self.jobs.ports(job).len() == 2;
         for (own, other) in [(sender, receiver), (receiver, sender)] {
             if self.loads[own.line as usize] >= least_load {
                 let skew = (self.paces.lead(other) - self.paces.lead(own)) as i32;
+                let partner = if is_unicast { other.line } else { SEVERAL };
                 let queue = &mut self.queues[own.line as usize];
-                queue.push(Waiting { job, partner: if is_plain { other.line } else { NOT_PLAIN }, skew });
+                // The first jobs are sorted afterwards. A later one goes behind those with longer chains.
+                let chain = |job: u32| self.chains.get(job as usize);
+                let is_ahead = |other: &&Waiting| now > Time::MIN && chain(other.job) > chain(job);
+                let ahead = queue.iter().rev().take(2 * WINDOW).take_while(is_ahead).count();
+                queue.insert(queue.len() - ahead, Waiting { job, partner, skew });
                 if queue.len() == 1 {
                     self.await_turn(own.line, now);
                 }
@@ -198,15 +203,17 @@ impl Sweep<'_> {
             }
             kept -= 1;
             queue[kept] = queue[seen];
-            let cost = if partner == NOT_PLAIN {
-                window += FITTED_SIZE;
-                self.fitted_cost(job, port, now)
-            } else {
-                window += 1;
+            window += 1;
+            let mut cost = Time::MIN;
+            if partner != SEVERAL {
                 let arrival = now + Time::from(skew);
                 let wait = (self.paces.clock(partner).max(now) - arrival).clamp(0, u32::MAX.into());
-                own_weight * wait + self.paces.cost(partner, arrival, now)
-            };
+                cost = own_weight * wait + self.paces.cost(partner, arrival, now);
+            }
+            if cost < least_cost && (partner == SEVERAL || self.may_be_delayed(job)) {
+                window += FITTED_SIZE - 1;
+                cost = self.fitted_cost(job, port, now);
+            }
             if cost < least_cost {
                 (least_cost, cheapest) = (cost, Some(job));
             }
@@ -215,6 +222,12 @@ impl Sweep<'_> {
         self.queues[port as usize] = queue;
         self.board.work += window as u64 / 2;
         cheapest
+    }
+
+    /// Whether anything but its ports' clocks can hold a job back. Most phases need not look at the job.
+    fn may_be_delayed(&self, job: u32) -> bool {
+        let jobs = self.jobs;
+        jobs.has_dependencies() || jobs.line_count > jobs.port_count && jobs.claims(job).len() > 2
     }
 
     /// The mean cost on the job's send ports, plus that on its receive ports.

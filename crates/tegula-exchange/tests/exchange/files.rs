@@ -55,6 +55,7 @@ fn a_capture_loads_however_it_was_saved() {
     Capture::new(ipu(8), sample_phases()).unwrap().write(&mut written).unwrap();
     for bytes in [
         written,
+        indented.replace("128", "128.0").replace("Word32", "word32").into_bytes(),
         version_3.to_string().into_bytes(),
         gzip(windows.as_bytes()),
         [gzip(&indented.as_bytes()[..99]), gzip(&indented.as_bytes()[99..])].concat(),
@@ -104,7 +105,10 @@ fn a_malformed_file_says_what_is_wrong() {
     refuses("", "this is not valid JSON");
     refuses("7", "invalid type: integer `7`, expected a capture");
     refuses(format!("{text}{text}"), "this is not valid JSON: trailing characters");
-    refuses(&text[..text.find("128").unwrap()], "phase 1, transfer 1, `words`: this is not valid JSON");
+    refuses(
+        &text[..text.find("128").unwrap()],
+        "phase 1 by position, transfer 1, `words`: this is not valid JSON",
+    );
     refuses(&gzip(text.as_bytes())[..40], "the gzip data is damaged or cut short");
     refuses(text.replace(":8}", ":1473}"), "`tile_count`: ");
     refuses(text.replace("\"phase\":3", "\"phase\":6"), "phase 6, `phase`: two phases");

@@ -57,7 +57,10 @@ pub(crate) fn to_json(schedule: &Schedule) -> Value {
 
 /// A schedule as another program would give it, without rows.
 pub(crate) fn foreign(starts: &[i64], widths: &[Width], horizon: i64) -> Schedule {
-    let transfers = starts.iter().zip(widths).map(|(start, width)| json!({"start": start, "width": width}));
+    let transfers = starts
+        .iter()
+        .zip(widths)
+        .map(|(start, width)| json!({"start": start, "width": format!("{width:?}")}));
     parse(&json!({"phases": [{"phase": 0, "horizon": horizon, "transfers": Vec::from_iter(transfers)}]}))
 }
 

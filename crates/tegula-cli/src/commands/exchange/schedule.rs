@@ -64,7 +64,6 @@ pub(super) fn execute(options: &Options) -> Result<()> {
     let scheduler = Scheduler::new(capture.fabric().clone())
         .with_width_selection(options.select_widths)
         .with_effort(options.effort);
-    let mut recipes = options.replay_cache.then(|| Recipes::new(scheduler.clone()));
 
     let progress = Progress::counted("scheduling".to_owned(), phases.iter().map(Phase::len).sum());
     let print = |line: String| {
@@ -79,9 +78,9 @@ pub(super) fn execute(options: &Options) -> Result<()> {
     for phase in phases {
         progress.set_activity(format!("scheduling phase {}", phase.number()));
         let moved = input.relocated(phase)?;
-        let outcome = match &mut recipes {
-            Some(recipes) => schedule_and_replay(recipes, phase, &moved),
-            None => timed(|| scheduler.schedule(&moved)).map(|(schedule, time)| Outcome {
+        let outcome = match options.replay_cache {
+            true => schedule_and_replay(&scheduler, phase, &moved),
+            false => timed(|| scheduler.schedule(&moved)).map(|(schedule, time)| Outcome {
                 schedule,
                 time,
                 replay: None,
@@ -104,10 +103,11 @@ pub(super) fn execute(options: &Options) -> Result<()> {
 }
 
 fn schedule_and_replay(
-    recipes: &mut Recipes,
+    scheduler: &Scheduler,
     phase: &Phase,
     moved: &Phase,
 ) -> tegula_exchange::Result<Outcome> {
+    let mut recipes = Recipes::new(scheduler.clone());
     let (_, time) = timed(|| recipes.schedule(phase))?;
     let ((schedule, reuse), replay_time) = timed(|| recipes.schedule(moved))?;
     Ok(Outcome { schedule, time, replay: Some((reuse, replay_time)) })
