@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("binary", help="tegula-llama")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--prompt-tokens", type=int, default=128)
-    parser.add_argument("--steps", type=int, default=64)
+    parser.add_argument("--steps", type=int, default=48)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()

@@ -4,6 +4,7 @@
 //! Everything else is `f32`. `length` counts the tokens so far, these included. It is a tensor, so that one
 //! recorded step is right at every position.
 
+use tegula::Span;
 use tegula::prelude::*;
 
 /// Starts the residual stream `x` from the tokens' embeddings, and counts them into `length`.
@@ -19,7 +20,7 @@ pub(crate) fn embed<W: Float>(
 }
 
 /// Normalises `x` and projects it to queries, keys and values. Queries and keys are turned by their position's
-/// angles, and keys and values go straight into the cache.
+/// angles, and keys and values go straight into the cache. [`Order::Runs`] needs `d / 2` to be whole runs.
 #[kernel]
 pub(crate) fn project_heads<W: Float>(
     x: &[f32; (tokens, hidden)],
@@ -33,11 +34,12 @@ pub(crate) fn project_heads<W: Float>(
     keys: &mut [f32; (kv_heads, capacity, d)],
     values: &mut [f32; (kv_heads, capacity, d)],
     eps: f32,
+    #[constant] order: Order,
 ) {
     let half = axis(d.len() / 2).named("half");
     let start = length.load(()) - tokens.len();
     let project = |w: In<W>, out: Out<f32>, heads: Axis, first_row: Tile<i64>, turn: bool| {
-        parallel((heads.each(), tokens, half), |(h, t, i)| {
+        order.parallel((heads.each(), tokens), half, |(h, t), i| {
             let row = Normed::new(x.load((t, hidden)), gain, hidden, eps);
             let mut low = row.times(w, h * d.len() + i);
             let mut high = row.times(w, h * d.len() + i + half.len());
@@ -86,9 +88,9 @@ pub(crate) fn project_gated<W: Float>(
     up: &[W; (inner, hidden)],
     y: &mut [f32; (tokens, inner)],
     eps: f32,
-    #[constant] phase: Phase,
+    #[constant] order: Order,
 ) {
-    phase.parallel(tokens, inner, |t, j| {
+    order.parallel(tokens, inner, |t, j| {
         let row = Normed::new(x.load((t, hidden)), gain, hidden, eps);
         let (gate, up) = (row.times(gate, j), row.times(up, j));
         y.store((t, j), gate * gate.sigmoid() * up);
@@ -101,9 +103,9 @@ pub(crate) fn add_projection<W: Float>(
     y: &[f32; (tokens, inner)],
     w: &[W; (hidden, inner)],
     x: &mut [f32; (tokens, hidden)],
-    #[constant] phase: Phase,
+    #[constant] order: Order,
 ) {
-    phase.parallel(tokens, hidden, |t, j| {
+    order.parallel(tokens, hidden, |t, j| {
         x.store((t, j), x.load((t, j)) + dot(y.load((t, inner)), w.load((j, inner)).cast(), inner));
     });
 }
@@ -117,7 +119,7 @@ pub(crate) fn project_logits<W: Float>(
     logits: &mut [f32; (tokens, vocabulary)],
     eps: f32,
 ) {
-    Phase::Decoding.parallel(tokens, vocabulary, |t, j| {
+    Order::Runs.parallel(tokens, vocabulary, |t, j| {
         logits.store((t, j), Normed::new(x.load((t, hidden)), gain, hidden, eps).times(w, j));
     });
 }
@@ -131,24 +133,27 @@ pub(crate) fn choose(logits: &[f32; (tokens, vocabulary)], ids: &mut [i64; token
     });
 }
 
-/// Which part of generation a launch belongs to. It changes the order of the work, and not the result.
+/// The order in which a product goes through its rows of weights.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Phase {
-    Prefill,
-    Decoding,
+pub(crate) enum Order {
+    /// In blocks that the compiler chooses.
+    Blocks,
+    /// A row at a time from each of several runs. One token uses each weight once, and so waits for memory, which
+    /// a processor fetches ahead along a few long runs far better than along a few neighbouring rows.
+    Runs,
 }
 
-impl Phase {
-    /// `parallel((tokens, outputs), body)`, for a product in which each output has a row of weights.
-    ///
-    /// Decoding uses each weight once, so it waits for memory. It takes rows from four distant places at a time,
-    /// since a processor fetches ahead along four long runs far better than along four neighbouring rows.
-    fn parallel(self, tokens: Axis, outputs: Axis, body: impl Fn(Block, Tile<i64>)) {
+impl Order {
+    pub(crate) const RUNS: usize = 4;
+
+    /// `parallel((outer, outputs), body)` in this order. With `Runs`, the last few outputs may be past the end.
+    fn parallel<S: Span>(self, outer: S, outputs: Axis, body: impl Fn(S::At, Tile<i64>)) {
         match self {
-            Self::Prefill => parallel((tokens, outputs), |(t, j)| body(t, j.index())),
-            Self::Decoding => {
-                let (run, along) = (axis(4), axis(outputs.len().div_ceil(4)));
-                parallel((tokens, along.each()), |(t, j)| body(t, run * along.len() + j));
+            Self::Blocks => parallel((outer, outputs), |(at, j)| body(at, j.index())),
+            Self::Runs => {
+                let run = axis(Self::RUNS as i64).named("run");
+                let along = axis(outputs.len().div_ceil(run.len())).named("along");
+                parallel((outer, along.each()), |(at, j)| body(at, run * along.len() + j));
             }
         }
     }

@@ -7,7 +7,7 @@ use tegula_kernels::attention;
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::kernels::{
-    Phase, add_projection, attend_newest, choose, embed, project_gated, project_heads, project_logits,
+    Order, add_projection, attend_newest, choose, embed, project_gated, project_heads, project_logits,
 };
 use crate::weights::{Layer, Stored, Weights};
 
@@ -73,7 +73,8 @@ impl<'a, W: Stored> Model<'a, W> {
     fn read(&mut self, ids: View<i64>, end: Option<usize>) -> Result<()> {
         let Config { heads, kv_heads, head_width, eps, .. } = *self.config;
         let (tokens, scale) = (ids.len(), (head_width as f32).sqrt().recip());
-        let phase = if tokens == 1 { Phase::Decoding } else { Phase::Prefill };
+        let order =
+            if tokens == 1 && head_width % (2 * Order::RUNS) == 0 { Order::Runs } else { Order::Blocks };
         let x = &mut self.residual.view_mut().slice(0, ..tokens)?;
         let queries = &mut self.queries.view_mut().slice(1, ..tokens)?;
         let attended = &mut self.attended.view_mut().slice(0, ..tokens)?;
@@ -85,7 +86,7 @@ impl<'a, W: Stored> Model<'a, W> {
             let Layer { attention_gain, mlp_gain, .. } = layer;
             let [wq, wk, wv, wo, gate, up, down] = &layer.matrices();
 
-            project_heads(x, attention_gain, wq, wk, wv, turns, length, queries, keys, values, eps)?;
+            project_heads(x, attention_gain, wq, wk, wv, turns, length, queries, keys, values, eps, order)?;
             if let Some(end) = end {
                 let [keys, values] = [keys, values].map(|cached| cached.view().slice(1, ..end));
                 let out = attended.view_mut().reshape([1, tokens, heads, head_width])?;
@@ -96,9 +97,9 @@ impl<'a, W: Stored> Model<'a, W> {
                 let (q, mut out) = (queries.view().reshape(grouped)?, attended.view_mut().reshape(grouped)?);
                 attend_newest(&q, keys, values, length, &mut out, scale)?;
             }
-            add_projection(attended, wo, x, phase)?;
-            project_gated(x, mlp_gain, gate, up, gated, eps, phase)?;
-            add_projection(gated, down, x, phase)?;
+            add_projection(attended, wo, x, order)?;
+            project_gated(x, mlp_gain, gate, up, gated, eps, order)?;
+            add_projection(gated, down, x, order)?;
         }
         Ok(())
     }

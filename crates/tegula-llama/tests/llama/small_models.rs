@@ -81,6 +81,7 @@ fn shards_of_f16_with_llama3_scaling_and_a_head_of_its_own() {
 fn f32_with_linear_scaling_and_no_groups() {
     let changes = json!({
         "model_type": "mistral", "rope_scaling": { "type": "linear", "factor": 3 }, "num_key_value_heads": 6,
+        "head_dim": 8,
     });
     let model = RandomModel::new(Dtype::F32, changes);
     check(&model, &model.save(1), 7, devices());
