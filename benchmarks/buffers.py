@@ -79,8 +79,11 @@ class Buffers:
             self.fill()
 
     def fill(self) -> None:
-        for seed, tensor in enumerate(self.inputs.values()):
-            fill_randomly(tensor, seed)
+        for seed, (name, tensor) in enumerate(self.inputs.items()):
+            if contents := self.case.operation.inputs[name].contents:
+                tensor.copy_(contents(self.case.extents).view(tensor.shape))
+            else:
+                fill_randomly(tensor, seed)
         self.poison()
 
     def tensors(self) -> SimpleNamespace:
@@ -94,7 +97,8 @@ class Buffers:
 
     def arrays(self) -> SimpleNamespace | None:
         """The same memory as NumPy arrays, if NumPy can hold it."""
-        tensors = {**self.inputs, "out": self.out}
+        further = {name: getattr(self.tensors(), name) for name in self.case.operation.further_outputs}
+        tensors = {**self.inputs, "out": self.out, **further}
         if self.device != "cpu" or any(tensor.dtype == torch.bfloat16 for tensor in tensors.values()):
             return None
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from .operation import Extents, Operand, Operation
-from .operations import OPERATIONS, POINTWISE, PRODUCTS, ROWS
+from .operations import ATTENTION, OPERATIONS, POINTWISE, PRODUCTS, ROWS, TOP
 
 Shape = tuple[int, ...]
 
@@ -25,6 +25,8 @@ GROUPS = {
     "launch": "Warm launch",
     "first-call": "First call",
 }
+
+PAGE = 16
 
 AXES_BY_RANK = {2: "m n", 3: "m n k", 6: "batch heads kv_heads queries keys d"}
 
@@ -76,12 +78,21 @@ class Case:
             extents["n"] = 2 * extents["half"]
         if self.kernel == "batch_matmul":
             extents["batch"] = 4 if max(self.shape) <= 1024 else 2
+        if self.kernel == "top_k":
+            extents["top"] = min(TOP, extents["n"])
+        if self.kernel == "embedding":
+            extents["vocabulary"] = extents["m"]
+        if self.kernel == "paged_attention":
+            slots = math.ceil(extents["keys"] / PAGE)
+            extents.update(page=PAGE, slots=slots, pages=extents["batch"] * slots)
         return extents
 
     @property
     def scalars(self) -> dict[str, float]:
         if self.kernel == "attention":
             return {"scale": self.extents["d"] ** -0.5, "causal": self.variant == "causal"}
+        if self.kernel == "paged_attention":
+            return {"scale": self.extents["d"] ** -0.5}
         return dict(self.operation.scalars)
 
     @property
@@ -100,7 +111,7 @@ class Case:
         if self.is_streaming:
             return 0
         extents = self.extents
-        if self.kernel != "attention":
+        if self.kernel not in ATTENTION:
             return 2 * math.prod(extents.values())
         pairs = extents["queries"] * extents["keys"]
         if self.variant == "causal":
@@ -154,7 +165,7 @@ def kernel_cases(shapes: Shapes) -> Iterator[Case]:
     for shape in shapes.attention:
         case = Case("prefill", "attention", shape, shapes.dtype)
         if case.extents["queries"] == 1:
-            yield replace(case, group="decode")
+            yield from (replace(case, group="decode", kernel=kernel) for kernel in ATTENTION)
         else:
             yield from (case, replace(case, variant="causal"))
 

@@ -21,7 +21,8 @@ def tegula_calls(buffers: Buffers) -> list[Call]:
     case = buffers.case
     kernel = getattr(tegula.kernels, case.kernel)
     named = (buffers.arrays() if case.variant != "tensors" else None) or buffers.tensors()
-    arguments = tuple(getattr(named, name) for name in [*buffers.inputs, "out", *case.scalars])
+    names = [*buffers.inputs, "out", *case.operation.further_outputs, *case.scalars]
+    arguments = tuple(getattr(named, name) for name in names)
     # The peers' calls pass through one Python function, so this one does too.
     return [lambda: kernel(*arguments)]
 
@@ -49,6 +50,8 @@ def attention_calls(buffers: Buffers, backends: Sequence[SDPBackend]) -> list[Ca
 
 
 def cudnn_calls(buffers: Buffers) -> list[Call]:
+    if buffers.case.kernel != "attention":
+        return []
     return attention_calls(buffers, [SDPBackend.CUDNN_ATTENTION])
 
 

@@ -19,6 +19,9 @@ class Operand:
     axes: str
     dtype: torch.dtype | None = None
 
+    contents: Callable[[Extents], torch.Tensor] | None = None
+    """For indices and lengths, which cannot be just any numbers."""
+
     def shape(self, extents: Extents) -> tuple[int, ...]:
         return tuple(extents[axis] for axis in self.axes.split())
 
@@ -45,6 +48,9 @@ class Operation:
 
     spares: Mapping[str, Operand] = field(default_factory=dict)
     """Preallocated temporaries for the eager forms."""
+
+    further_outputs: Sequence[str] = ()
+    """The spares that the kernel writes after its first output. Only the first is checked."""
 
     summed: str = ""
     """The axes along which rounding errors add up."""

@@ -15,6 +15,7 @@ PER_ROW = Operand("m")
 PER_COLUMN = Operand("n")
 UNARY = {"x": MATRIX}
 SCORES_AT_ONCE = 2**26
+TOP = 8
 
 
 def gelu(x: Tensor, **destination: Tensor) -> Tensor:
@@ -87,6 +88,19 @@ def attention_in_pieces(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: b
         mixed = scores.softmax(-1).flatten(2, 3) @ v
         out[:, :, start : start + step] = mixed.reshape(batch, heads, piece.shape[3], -1)
     return out
+
+
+def paged_attention(
+    q: Tensor, k_pages: Tensor, v_pages: Tensor, table: Tensor, lengths: Tensor, scale: float
+) -> Tensor:
+    k, v = (pages[table].transpose(1, 2).flatten(2, 3) for pages in (k_pages, v_pages))
+    seen = torch.arange(k.shape[2], device=q.device) < lengths[:, None, None, None]
+    grouped = torch.unflatten(q, 1, (k.shape[1], -1))
+    return functional.scaled_dot_product_attention(grouped, k, v, seen, scale=scale).reshape(q.shape)
+
+
+def shuffled(count: int) -> Tensor:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))
 
 
 POINTWISE = {
@@ -250,6 +264,40 @@ ROWS = {
         rope,
         eager=[rope_into],
     ),
+    "sort": Operation(
+        UNARY,
+        MATRIX,
+        lambda x: x.sort(stable=True).values,
+        eager=[lambda args: torch.sort(args.x, stable=True, out=(args.out, args.positions))[0]],
+        spares={"positions": Operand("m n", torch.int64)},
+        further_outputs=["positions"],
+        exact=True,
+    ),
+    "top_k": Operation(
+        UNARY,
+        Operand("m top"),
+        lambda x: x.topk(min(TOP, x.shape[-1])).values,
+        eager=[lambda args: torch.topk(args.x, args.out.shape[-1], out=(args.out, args.positions))[0]],
+        spares={"positions": Operand("m top", torch.int64)},
+        further_outputs=["positions"],
+        exact=True,
+    ),
+    "cross_entropy": Operation(
+        {"logits": MATRIX, "target": Operand("m", torch.int64, lambda size: shuffled(size["m"]) % size["n"])},
+        PER_ROW,
+        lambda logits, target: functional.cross_entropy(logits, target, reduction="none"),
+        summed="n",
+    ),
+    "embedding": Operation(
+        {
+            "table": Operand("vocabulary n"),
+            "ids": Operand("m", torch.int64, lambda size: shuffled(size["m"])),
+        },
+        MATRIX,
+        lambda table, ids: functional.embedding(ids, table),
+        eager=[lambda args: torch.index_select(args.table, 0, args.ids, out=args.out)],
+        exact=True,
+    ),
 }
 
 PRODUCTS = {
@@ -280,6 +328,7 @@ PRODUCTS = {
 
 QUERIES = Operand("batch heads queries d")
 KEYS = Operand("batch kv_heads keys d")
+PAGES = Operand("pages kv_heads page d")
 ATTENTION = {
     "attention": Operation(
         {"q": QUERIES, "k": KEYS, "v": KEYS},
@@ -287,6 +336,19 @@ ATTENTION = {
         attention,
         summed="keys d",
         reference=attention_in_pieces,
+        rounds_midway=True,
+    ),
+    "paged_attention": Operation(
+        {
+            "q": Operand("batch heads d"),
+            "k_pages": PAGES,
+            "v_pages": PAGES,
+            "table": Operand("batch slots", torch.int64, lambda size: shuffled(size["pages"])),
+            "lengths": Operand("batch", torch.int64, lambda size: torch.full([size["batch"]], size["keys"])),
+        },
+        Operand("batch heads d"),
+        paged_attention,
+        summed="keys d",
         rounds_midway=True,
     ),
 }

@@ -40,12 +40,21 @@ def attention(q: Array, k: Array, v: Array, scale: float, causal: bool) -> Array
     return softmax(scale * q @ k.mT, np.tri(queries, keys, keys - queries) if causal else True) @ v
 
 
+def paged_attention(q: Array, k: Array, v: Array, table: Array, lengths: Array, scale: float) -> Array:
+    k, v = (np.concatenate(pages[table.T.astype(int)], 2).repeat(2, 1) for pages in (k, v))
+    seen = np.arange(k.shape[2]) < lengths[:, None, None, None]
+    return (softmax(scale * q[:, :, None] @ k.mT, seen) @ v)[:, :, 0]
+
+
 @dataclass
 class Example:
     kernel: str
     reference: Callable[..., Array]
     shapes: list[tuple[int, ...]] = field(default_factory=lambda: [MATRIX])
     scalars: tuple[float, ...] = ()
+
+    indices: tuple[Any, ...] = ()
+    """The last inputs, which are not random."""
 
 
 HEADS = [(2, 4, 3, 8), (2, 2, 7, 8), (2, 2, 7, 6)]
@@ -78,11 +87,24 @@ EXAMPLES = [
         (0.125,),
     ),
     Example("rope", rope, [MATRIX, (ROWS, COLUMNS // 2), (ROWS, COLUMNS // 2)]),
+    Example(
+        "cross_entropy",
+        lambda x, target: -np.log(softmax(x))[range(ROWS), target.astype(int)],
+        indices=([3, 0, 37, 3, 9],),
+    ),
+    Example("embedding", lambda table, ids: table[ids.astype(int)], indices=([4, 0, 4],)),
     Example("matmul", np.matmul, [(7, 11), (11, 19)]),
     Example("batch_matmul", np.matmul, [(2, 7, 11), (2, 11, 5)]),
     Example("linear_gelu", lambda x, w, bias: gelu(x @ w.T + bias), [(7, 11), (19, 11), (19,)]),
     Example("attention", attention, HEADS, (0.375, False)),
     Example("attention", attention, HEADS, (0.375, True)),
+    Example(
+        "paged_attention",
+        paged_attention,
+        [(2, 4, 8), (5, 2, 3, 8), (5, 2, 3, 6)],
+        (0.375,),
+        ([[4, 1], [0, 3]], [6, 4]),
+    ),
 ]
 each_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.kernel)
 
@@ -103,6 +125,7 @@ def spaced(array: Array) -> Array:
 def inputs_and_result(example: Example, dtype: Any) -> tuple[list[Array], Array]:
     random = np.random.default_rng(0)
     inputs = [random.standard_normal(shape).astype(dtype) for shape in example.shapes]
+    inputs += [np.array(indices, np.int64) for indices in example.indices]
     if example.kernel == "masked_softmax":
         inputs[1] = inputs[1] > 0
         inputs[1][0] = False
@@ -132,7 +155,16 @@ def check(
 
 
 def test_every_kernel_has_an_example() -> None:
-    assert {example.kernel for example in EXAMPLES} == set(kernels.__all__)
+    assert {example.kernel for example in EXAMPLES} | {"sort", "top_k"} == set(kernels.__all__)
+
+
+@pytest.mark.parametrize(("kernel", "sign", "kept"), [("sort", 1, COLUMNS), ("top_k", -1, 3)])
+def test_orders_give_values_and_positions(kernel: str, sign: int, kept: int) -> None:
+    x = np.random.default_rng(0).integers(-9, 9, MATRIX).astype(np.float32)
+    values, positions = np.zeros((ROWS, kept), np.float32), np.zeros((ROWS, kept), np.int64)
+    getattr(kernels, kernel)(x, values, positions)
+    np.testing.assert_array_equal(positions, np.argsort(sign * x, kind="stable")[:, :kept])
+    np.testing.assert_array_equal(values, np.take_along_axis(x, positions, -1))
 
 
 @each_example

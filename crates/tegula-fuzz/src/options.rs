@@ -23,6 +23,14 @@ pub enum Feature {
     Conditions,
     /// `scratch`, and loads of what the kernel writes.
     Memory,
+    Scatters,
+    Random,
+    Folds,
+    Atomics,
+    /// `at`, `rename`, `sort` and `top_k`.
+    Rearranging,
+    /// `reduce` and `scan` with a `combine`.
+    Tuples,
 }
 
 impl Feature {
@@ -40,7 +48,16 @@ impl Feature {
         Self::Spans,
         Self::Conditions,
         Self::Memory,
+        Self::Scatters,
+        Self::Random,
+        Self::Folds,
+        Self::Atomics,
+        Self::Rearranging,
+        Self::Tuples,
     ];
+
+    /// Those that a GPU refuses.
+    pub const CPU_ONLY: &[Self] = &[Self::Atomics, Self::Rearranging, Self::Tuples];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -95,7 +95,7 @@ pub struct ValueDef {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Result(OpId),
-    /// A parameter of a `Serial` body.
+    /// A parameter of a region.
     Carry,
     BlockStart(Axis),
     BlockEnd(Axis),

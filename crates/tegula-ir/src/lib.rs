@@ -22,12 +22,12 @@ pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
 pub use builder::{Builder, Cut, Division, Span, Subscript};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Location, register_source};
 pub use dtype::DType;
-pub use interpret::{InterpretOptions, interpret};
+pub use interpret::{InterpretOptions, compare_blockings, interpret};
 pub use kernel::{
     ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,
     Value, ValueDef,
 };
-pub use op::{Access, Op, OpKind, ReduceOp, Region, Split};
+pub use op::{Access, Combination, Op, OpKind, ReduceOp, Region, Split, Write};
 pub use race::prove_race_free;
 pub use scalar::{BinaryOp, CompareOp, Elementwise, MathFn, Scalar, UnaryOp};
 pub use verify::verify;

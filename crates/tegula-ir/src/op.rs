@@ -31,10 +31,11 @@ pub enum OpKind {
         fill: Option<Value>,
     },
     /// Writes nothing outside the tensor or where the mask is false. The axes of the value and the mask are
-    /// among those of the index, and no two positions of one store meet.
+    /// among those of the index.
     Store {
         access: Access,
         value: Value,
+        write: Write,
     },
     /// Never on narrow floats: the builder widens them. `ArgMax` and `ArgMin` take one axis and give `i64`.
     Reduce {
@@ -56,6 +57,40 @@ pub enum OpKind {
         b: Value,
         acc: Value,
     },
+    /// The element of `value` at the position `index` (`i64`) of `axis`, or zero bits if the axis has no such
+    /// position. The result has the other axes of `value` and those of `index`, which may include `axis`.
+    Gather {
+        value: Value,
+        axis: Axis,
+        index: Value,
+    },
+    /// Orders the positions of `axis` by ascending `keys`, which are unsigned integers, and equal keys by
+    /// ascending position. The `n`-th position of `ranks`, counted from its start, gets the `n`-th of them as
+    /// `i64`, or −1 if there are too few. The result has `ranks` in place of `axis`. Either `ranks` is `axis`, or
+    /// `keys` lacks it.
+    Order {
+        keys: Value,
+        axis: Axis,
+        ranks: Axis,
+    },
+    /// A reduction or an inclusive scan of a tuple, with one result for each of `values`. These all have the same
+    /// axes, among them `axis`, and may have any types.
+    ///
+    /// `join` takes two tuples, the one that the walk meets first and then the other, and yields one. It holds
+    /// only `Map`s, and none of its values has axes. It may use such values from outside.
+    Combine {
+        values: Vec<Value>,
+        axis: Axis,
+        form: Combination,
+        join: Region,
+    },
+    /// Only the interpreter carries it out. To a compiler it is dead code.
+    Debug {
+        value: Value,
+        text: String,
+        /// Whether the launch fails unless `value` is true throughout. Otherwise it is printed.
+        asserts: bool,
+    },
     /// Runs the body once for each combination of blocks, in any order.
     Parallel {
         splits: Vec<Split>,
@@ -67,6 +102,10 @@ pub enum OpKind {
         reverse: bool,
         init: Vec<Value>,
         body: Region,
+        /// Makes it a fold, which may be cut into runs of whole blocks. Each starts from `init`, and the result
+        /// is `init` merged with each run's carry in the order of the walk. This region takes two carries, the
+        /// earlier first, and cannot see the block. Neither region writes.
+        merge: Option<Region>,
     },
     /// The condition has no axes. Both regions yield the types of the results.
     If {
@@ -74,6 +113,30 @@ pub enum OpKind {
         then: Region,
         otherwise: Region,
     },
+}
+
+/// What a store does where positions or programs meet. Within one outermost `Parallel`, all stores to a tensor
+/// have the same kind, and a tensor is loaded there only if that is `Exclusive`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Write {
+    /// They never meet.
+    Exclusive,
+    /// The element gets the whole of one of the values. A load at the same index must be finished first.
+    Scatter,
+    /// Each position combines its value with the element exactly once, indivisibly and in no particular order.
+    /// The operation is `Sum`, `Max` or `Min`, in which NaN wins. The type is a float of at least 16 bits, which
+    /// rounds after each update, or an integer of at least 32. A value may be a `Reduce` or `Mma` over an
+    /// unpinned `Parallel` block.
+    Atomic(ReduceOp),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Combination {
+    /// Removes the axis, in any order and grouping. `identity` has no axes, and may be joined in any number of
+    /// times.
+    Reduce { identity: Vec<Value> },
+    /// Keeps the axis. It may regroup, but never swaps operands.
+    Scan { reverse: bool },
 }
 
 /// The elements of a tensor that a load or store touches.
@@ -135,11 +198,18 @@ impl OpKind {
             Self::Broadcast(value)
             | Self::Reduce { value, .. }
             | Self::Scan { value, .. }
+            | Self::Order { keys: value, .. }
+            | Self::Debug { value, .. }
             | Self::If { condition: value, .. } => SmallVec::from_slice(&[*value]),
             Self::Map(_, operands) => SmallVec::from_slice(operands),
             Self::Load { access, fill } => of_access(access, *fill),
-            Self::Store { access, value } => of_access(access, Some(*value)),
+            Self::Store { access, value, .. } => of_access(access, Some(*value)),
             Self::Mma { a, b, acc } => SmallVec::from_slice(&[*a, *b, *acc]),
+            Self::Gather { value, index, .. } => SmallVec::from_slice(&[*value, *index]),
+            Self::Combine { values, form: Combination::Reduce { identity }, .. } => {
+                values.iter().chain(identity).copied().collect()
+            }
+            Self::Combine { values, .. } => SmallVec::from_slice(values),
             Self::Serial { init, .. } => SmallVec::from_slice(init),
         }
     }
@@ -155,11 +225,18 @@ impl OpKind {
             Self::Broadcast(value)
             | Self::Reduce { value, .. }
             | Self::Scan { value, .. }
+            | Self::Order { keys: value, .. }
+            | Self::Debug { value, .. }
             | Self::If { condition: value, .. } => [value].into_iter().collect(),
             Self::Map(_, operands) => operands.iter_mut().collect(),
             Self::Load { access, fill } => access.operands_mut().chain(fill).collect(),
-            Self::Store { access, value } => access.operands_mut().chain([value]).collect(),
+            Self::Store { access, value, .. } => access.operands_mut().chain([value]).collect(),
             Self::Mma { a, b, acc } => [a, b, acc].into_iter().collect(),
+            Self::Gather { value, index, .. } => [value, index].into_iter().collect(),
+            Self::Combine { values, form: Combination::Reduce { identity }, .. } => {
+                values.iter_mut().chain(identity).collect()
+            }
+            Self::Combine { values, .. } => values.iter_mut().collect(),
             Self::Serial { init, .. } => init.iter_mut().collect(),
         }
     }
@@ -175,7 +252,8 @@ impl OpKind {
 
     pub fn regions(&self) -> SmallVec<[&Region; 2]> {
         match self {
-            Self::Parallel { body, .. } | Self::Serial { body, .. } => [body].into_iter().collect(),
+            Self::Parallel { body, .. } | Self::Combine { join: body, .. } => [body].into_iter().collect(),
+            Self::Serial { body, merge, .. } => [body].into_iter().chain(merge).collect(),
             Self::If { then, otherwise, .. } => [then, otherwise].into_iter().collect(),
             _ => SmallVec::new(),
         }
@@ -183,7 +261,8 @@ impl OpKind {
 
     pub fn regions_mut(&mut self) -> SmallVec<[&mut Region; 2]> {
         match self {
-            Self::Parallel { body, .. } | Self::Serial { body, .. } => [body].into_iter().collect(),
+            Self::Parallel { body, .. } | Self::Combine { join: body, .. } => [body].into_iter().collect(),
+            Self::Serial { body, merge, .. } => [body].into_iter().chain(merge).collect(),
             Self::If { then, otherwise, .. } => [then, otherwise].into_iter().collect(),
             _ => SmallVec::new(),
         }
@@ -195,6 +274,14 @@ impl OpKind {
             Self::Parallel { splits, .. } => splits,
             Self::Serial { split, .. } => std::slice::from_ref(split),
             _ => &[],
+        }
+    }
+
+    /// The kind of a store; none for any other operation.
+    pub fn write(&self) -> Option<Write> {
+        match self {
+            Self::Store { write, .. } => Some(*write),
+            _ => None,
         }
     }
 

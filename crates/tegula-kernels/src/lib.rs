@@ -6,12 +6,14 @@
 mod activation;
 mod attention;
 pub mod catalogue;
+mod lookup;
 mod pointwise;
 mod products;
 mod rows;
 
 pub use activation::*;
 pub use attention::*;
+pub use lookup::*;
 pub use pointwise::*;
 pub use products::*;
 pub use rows::*;

@@ -116,6 +116,31 @@ pub fn rope<T: Float>(
     });
 }
 
+/// Each row in ascending order, and the column that each value came from. It is stable, and NaN is greatest.
+#[kernel]
+pub fn sort<T: Float>(
+    x: &[T; (rows, cols)],
+    values: &mut [T; (rows, cols)],
+    positions: &mut [i64; (rows, cols)],
+) {
+    parallel(rows, |r| {
+        let (sorted, columns) = x.load((r, cols)).sort(cols);
+        values.store((r, cols), sorted);
+        positions.store((r, cols), columns);
+    });
+}
+
+/// The `k` greatest values of each row in descending order, and their columns. NaN is greatest, and of equal values
+/// the first comes first. Beyond the end of a short row they are −∞ and −1.
+#[kernel]
+pub fn top_k<T: Float>(x: &[T; (rows, cols)], values: &mut [T; (rows, k)], positions: &mut [i64; (rows, k)]) {
+    parallel(rows, |r| {
+        let (greatest, columns) = x.load((r, cols)).top_k(cols, k);
+        values.store((r, k), greatest);
+        positions.store((r, k), columns);
+    });
+}
+
 fn softmax_along<T: Float>(scores: Tile<T>, axis: Axis) -> Tile<T> {
     let weights = (scores - scores.max(axis)).exp();
     weights * (1.0 / weights.sum(axis))

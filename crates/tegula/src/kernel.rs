@@ -106,6 +106,25 @@ impl Kernel {
         traced.with_call(args, |device, call| traced.compiled.explain(device.backend(), call))
     }
 
+    /// Looks for a result that depends on how the compiler cuts spans, and for a failing
+    /// [`debug_assert`](crate::debug_assert()).
+    ///
+    /// It interprets the kernel with blocks of 1, of 3 and of whole spans, on copies of the outputs, so keep the
+    /// arguments small. They must be in host memory, and are left as they are. Floats may differ by a small share
+    /// of their tensor's greatest element.
+    pub fn check(&self, args: &[Arg<'_>]) -> Result<()> {
+        self.traced()?.with_call(args, |device, call| {
+            if device.backend().gpu().is_some() {
+                return Err(Error::argument(format!("`check` cannot read tensors on the {device} device"))
+                    .with_help("pass tensors on the CPU; what a kernel means is the same on every device"));
+            }
+            graph::refuse_while_recording(device, "`check`")?;
+            let _turn = graph::host_turn();
+            // SAFETY: each `Arg` borrows its elements in host memory, and no graph is being replayed.
+            Ok(unsafe { tegula_ir::compare_blockings(call.ir, call.arguments, call.extents) }?)
+        })
+    }
+
     /// Works out the shapes of tensors, usually the outputs, from what is known of each argument.
     ///
     /// Gives a shape for each parameter, or `None` for a scalar and for a tensor whose shape stays open. Fails

@@ -25,8 +25,8 @@ pub use half::{bf16, f16};
 pub use kernel::Kernel;
 pub use lang::{
     Axes, Axis, Bitwise, Block, Carry, Count, Direction, Each, Float, In, Index, Integer, Number, OneAxis,
-    Operand, Out, Position, Reversed, Span, Tile, Tiled, axis, branch, dot, full, kernel, mma, parallel,
-    require, scratch, serial, when, zeros,
+    Operand, Out, Position, Reversed, Span, Tile, Tiled, axis, branch, debug_assert, debug_print, dot, fold,
+    full, kernel, mma, parallel, random, reduce, require, scan, scratch, serial, uniform, when, zeros,
 };
 pub use parameter::{Known, Parameter, Role};
 pub use stream::Stream;
@@ -40,8 +40,8 @@ pub use view::{AsView, AsViewMut, View, ViewMut};
 pub mod prelude {
     pub use crate::{
         Axes, Axis, Block, Device, Element, Float, In, Integer, Number, Operand, Out, Tensor, Tile, View,
-        ViewMut, axis, bf16, branch, dot, f16, full, kernel, mma, parallel, require, scratch, serial, when,
-        zeros,
+        ViewMut, axis, bf16, branch, debug_assert, debug_print, dot, f16, fold, full, kernel, mma, parallel,
+        random, reduce, require, scan, scratch, serial, uniform, when, zeros,
     };
 }
 

@@ -141,6 +141,7 @@ fn length(entry: &Entry, axis: &str, known: &HashMap<String, usize>, size: Size)
     let side = if entry.name().starts_with("batch") { 512 } else { 1024 };
     let (small, large, vast) = match (Family::of(entry), axis) {
         (Family::Pointwise | Family::Rows, "rows") => (17, 4096, 16384),
+        (Family::Rows, "k") => (8, 8, 8),
         // Even, for the kernels that split rows in half.
         (Family::Pointwise | Family::Rows, _) => (66, 4096, 4096),
         (Family::Product, "m") => (37, side, 4 * side),
@@ -151,6 +152,8 @@ fn length(entry: &Entry, axis: &str, known: &HashMap<String, usize>, size: Size)
         (Family::Attention, "kv_heads") => (2, 8, 32),
         (Family::Attention, "queries") => (19, 2048, 4096),
         (Family::Attention, "keys") => (23, 2048, 4096),
+        (Family::Attention, "pages" | "slots") => (3, 128, 512),
+        (Family::Attention, "page") => (8, 16, 16),
         (Family::Attention, "d" | "dv") => (16, 64, 128),
         (Family::Attention, _) => (1, 1, 4),
     };

@@ -40,7 +40,7 @@ pub fn plan<'a>(
         &rewrite::widen_products,
         &rewrite::hoist_invariants,
     ];
-    let mut kernel = kernel.clone();
+    let mut kernel = rewrite::decide_conditions(kernel, class);
     for pass in passes {
         pass(&mut kernel);
         tegula_ir::verify(&kernel)?;

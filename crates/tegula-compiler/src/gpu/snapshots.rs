@@ -56,7 +56,7 @@ fn is_spoiled(
         // A thread that overwrites just the elements that it has read spoils nothing for itself.
         let updates_in_place = matches!(
             &kernel.ops[id].kind,
-            OpKind::Store { access: written, .. } if written.index == access.index
+            OpKind::Store { access: written, write: tegula_ir::Write::Exclusive, .. } if written.index == access.index
         );
         let comes_after = place > store || (place == store && !updates_in_place);
         kernel.walk(&Region { ops: vec![id], ..Region::default() }, &mut |_, op| {

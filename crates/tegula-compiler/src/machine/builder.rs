@@ -15,7 +15,7 @@ use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use smallvec::SmallVec;
 use tegula_ir::{DType, Scalar};
 
-use super::{Block, Expr, Place, Program, Reg, RegDef, Statement, Type, prune};
+use super::{AtomicOp, Block, Expr, Place, Program, Reg, RegDef, Statement, Type, prune};
 use crate::facts::Facts;
 
 /// Each expression that moves from a GPU to its host may take a parameter, of which there are about 500.
@@ -181,6 +181,12 @@ impl Builder {
 
     pub(crate) fn store(&mut self, place: Place, value: Reg) {
         self.push(Statement::Store { place, value, streaming: false });
+    }
+
+    pub(crate) fn atomic(&mut self, op: AtomicOp, dtype: DType, pointer: Reg, operands: &[Reg]) -> Reg {
+        let result = self.result_of_type(Type::scalar(dtype));
+        self.push(Statement::Atomic { op, pointer, operands: operands.to_vec(), result });
+        result
     }
 
     pub(crate) fn push(&mut self, statement: Statement) {

@@ -107,6 +107,14 @@ impl Place {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AtomicOp {
+    Read,
+    Add,
+    /// Writes the second operand if the first is there.
+    CompareExchange,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Statement {
     Let(Reg),
@@ -115,6 +123,13 @@ pub(crate) enum Statement {
         place: Place,
         value: Reg,
         streaming: bool,
+    },
+    /// Acts on one integer in memory, indivisibly and with no ordering. The result is what was there before.
+    Atomic {
+        op: AtomicOp,
+        pointer: Reg,
+        operands: Vec<Reg>,
+        result: Reg,
     },
     Prefetch(Reg),
     /// Orders streaming stores before whatever follows.
@@ -219,6 +234,9 @@ impl Statement {
             Self::Let(reg) => regs[*reg].expr.iter().flat_map(Expr::operands).collect(),
             Self::Store { place, value, .. } => place.operands().chain([*value]).collect(),
             Self::Prefetch(operand) | Self::If { condition: operand, .. } => vec![*operand],
+            Self::Atomic { pointer, operands, .. } => {
+                [pointer].into_iter().chain(operands).copied().collect()
+            }
             Self::Fence => Vec::new(),
             Self::For { start, end, step, init, .. } => {
                 [start, end, step].into_iter().chain(init).copied().collect()
@@ -235,7 +253,7 @@ impl Statement {
 
     pub(crate) fn results(&self) -> &[Reg] {
         match self {
-            Self::Let(reg) => std::slice::from_ref(reg),
+            Self::Let(reg) | Self::Atomic { result: reg, .. } => std::slice::from_ref(reg),
             Self::For { results, .. }
             | Self::Repeat { results, .. }
             | Self::If { results, .. }

@@ -69,6 +69,10 @@ impl Verifier<'_> {
                 self.fits_place(*place, self.ty(*value))
                     && !(*streaming && *place != Place::at(place.pointer))
             }
+            Statement::Atomic { pointer, operands, result, .. } => {
+                self.ty(*pointer) == Type::Pointer
+                    && operands.iter().all(|&operand| self.ty(operand) == self.ty(*result))
+            }
             Statement::For { init, body, .. } => self.same_types(init, &body.yields),
             Statement::Repeat { init, body, .. } => body
                 .yields

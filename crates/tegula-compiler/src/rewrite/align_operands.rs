@@ -111,7 +111,7 @@ fn copy_tensor(out: &mut Appender<'_>, source: TensorId, order: &[usize]) -> Ten
     );
     let access =
         Access { tensor: copy, index: order.iter().map(|&dimension| index[dimension]).collect(), mask: None };
-    body.effect(OpKind::Store { access, value });
+    body.store(access, value);
     out.effect(OpKind::Parallel { splits, body: Region { ops, ..Region::default() } });
     copy
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
 use tegula_ir::{
-    AxisOrigin, AxisSet, DType, Elementwise, Kernel, Location, OpId, OpKind, Region, Scalar, Value,
+    Access, AxisOrigin, AxisSet, DType, Elementwise, Kernel, Location, OpId, OpKind, Region, Scalar, Value,
+    Write,
 };
 
 /// Replaces the operations of every region by what `rewrite` makes of them, inner regions first.
@@ -66,6 +67,10 @@ pub(super) struct Appender<'a> {
 impl Appender<'_> {
     pub(super) fn effect(&mut self, kind: OpKind) {
         self.ops.push(self.kernel.add_op(kind, [], self.location.clone()));
+    }
+
+    pub(super) fn store(&mut self, access: Access, value: Value) {
+        self.effect(OpKind::Store { access, value, write: Write::Exclusive });
     }
 
     pub(super) fn value(&mut self, kind: OpKind, dtype: DType, axes: AxisSet) -> Value {

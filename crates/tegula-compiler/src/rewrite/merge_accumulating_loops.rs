@@ -38,7 +38,7 @@ fn only_accumulates(kernel: &Kernel, id: OpId, uses: &SecondaryMap<Value, u32>) 
         OpKind::Mma { .. } | OpKind::Reduce { .. } => {
             !kernel.axes_of(kernel.ops[inner].results[0]).contains(split.block)
         }
-        OpKind::Store { .. } | OpKind::Scan { .. } => false,
+        OpKind::Store { .. } | OpKind::Scan { .. } | OpKind::Gather { .. } | OpKind::Order { .. } => false,
         other => other.regions().is_empty(),
     };
     let is_chain = |(&param, &result): (&Value, &Value)| {

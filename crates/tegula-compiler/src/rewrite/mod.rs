@@ -1,7 +1,9 @@
 //! Rewrites from Tile IR to Tile IR. Each keeps the kernel's meaning, and none knows a device.
 
 mod align_operands;
+mod copy;
 mod cut;
+mod decide_conditions;
 mod edit;
 mod hoist_invariants;
 mod merge_accumulating_loops;
@@ -12,6 +14,7 @@ mod widen_products;
 
 pub(crate) use align_operands::align_operands;
 pub(crate) use cut::values_along;
+pub(crate) use decide_conditions::decide_conditions;
 pub(crate) use edit::count_uses;
 pub(crate) use hoist_invariants::hoist_invariants;
 pub(crate) use merge_accumulating_loops::{is_zero, merge_accumulating_loops};

@@ -23,6 +23,7 @@ pub(crate) fn roll_products(kernel: &mut Kernel, products: &[(OpId, Axis)]) {
         let step = cut.on_block(OpKind::Mma { a, b, acc: carry });
         let total = Appender { kernel, ops: &mut cut.ops, location: op.location }.value(step, dtype, axes);
         let body = Region { params: vec![carry], ops: cut.ops, results: vec![total] };
-        kernel.ops[id].kind = OpKind::Serial { split: cut.split, reverse: false, init: vec![acc], body };
+        kernel.ops[id].kind =
+            OpKind::Serial { split: cut.split, reverse: false, init: vec![acc], body, merge: None };
     }
 }

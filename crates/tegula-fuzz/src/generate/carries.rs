@@ -46,6 +46,36 @@ impl Generator<'_> {
         Tile::unknown(result[0], dtype)
     }
 
+    /// A `fold` of a reduction, beside a mark of its last step, which shows the order of the merges.
+    pub(super) fn fold_in_runs(&mut self, dtype: DType, dims: &[Dim], _depth: u32) -> Tile {
+        let dtype = if dtype.is_narrow_float() { DType::F32 } else { dtype };
+        let (walked, op) = (self.inner_dims(1, dims, self.room(dims))[0], self.reduce_op(dtype));
+        let (span, combiner) = (self.span(walked), op.combiner().expect("only searches have no combiner"));
+        let (identity, no_mark) = (self.builder.constant(op.identity(dtype)), self.builder.constant(-1_i64));
+        let init = [self.builder.full(&axes(dims), identity), no_mark];
+
+        let (block, carry) = self.builder.open_fold(span, &init);
+        let next = self.scoped(|inside| {
+            let view = inside.enter(walked, span, block, false);
+            let term = inside.operand_of(op, dtype, &joined(dims, &[view]), 0);
+            let term = inside.order_free(op, term, walked.count()).value;
+            let builder = &mut inside.builder;
+            let partial = builder.reduce(op, term, &axes(&[view]));
+            let mark = match span.cut {
+                Cut::Free if span.reverse => builder.start(block),
+                Cut::Free => builder.end(block),
+                _ => builder.number(block),
+            };
+            [builder.binary(combiner, carry[0], partial), mark]
+        });
+        let builder = &mut self.builder;
+        let both = builder.open_merge(&next);
+        let is_empty = builder.compare(CompareOp::Eq, both[3], no_mark);
+        let merged = [builder.binary(combiner, both[0], both[2]), builder.select(is_empty, both[1], both[3])];
+        let results = builder.close_fold(&merged);
+        self.mix(Tile::unknown(results[0], dtype), Tile::unknown(results[1], DType::I64))
+    }
+
     /// A loop whose blocks are fixed, so that its carries may do anything at all, such as change places.
     pub(super) fn recurrence(&mut self, dtype: DType, dims: &[Dim], depth: u32) -> Tile {
         let walked = self.inner_dims(1, dims, self.room(dims).min(70))[0];

@@ -41,7 +41,7 @@ impl Generator<'_> {
     }
 
     /// At least one of the stable `dims`, in any order.
-    fn combinable(&mut self, dims: &[Dim]) -> Vec<Dim> {
+    pub(super) fn combinable(&mut self, dims: &[Dim]) -> Vec<Dim> {
         let mut stable: Vec<Dim> = dims.iter().copied().filter(|dim| dim.is_stable).collect();
         self.rng.shuffle(&mut stable);
         stable.truncate(if self.rng.percent(75) { 1 } else { 3 });

@@ -12,6 +12,7 @@ mod loads;
 mod nests;
 mod parameters;
 mod products;
+mod rearrange;
 mod stores;
 
 use fastrand::Rng;

@@ -1,11 +1,11 @@
 //! Stores, at indices that give every open loop its own elements.
 
-use tegula_ir::{BinaryOp, DType, Value};
+use tegula_ir::{BinaryOp, DType, ReduceOp, Value, Write};
 
 use super::dims::{Dim, Whole, joined, without_singles};
 use super::loads::{Coordinate, shape_of, subscripts};
 use super::parameters::Tensor;
-use super::{Generator, Tile};
+use super::{Fidelity, Generator, Tile};
 use crate::chance::Chance;
 use crate::options::Feature;
 
@@ -126,7 +126,12 @@ impl Generator<'_> {
         let interleaved = coordinates.last().copied().filter(|_| self.tries(Feature::Indexing, 15));
         let Some(last) = interleaved else {
             let tensor = self.output(tile.dtype, &shape_of(&coordinates));
-            return self.write(&tensor, &coordinates, dims, tile);
+            let least_bits = if tile.dtype.is_float() { 16 } else { 32 };
+            if tile.dtype.bits() >= least_bits && self.tries(Feature::Atomics, 30) {
+                return self.update(&tensor, coordinates, dims, tile);
+            }
+            let write = if self.tries(Feature::Scatters, 25) { Write::Scatter } else { Write::Exclusive };
+            return self.write_as(write, &tensor, &coordinates, dims, tile);
         };
         let [even, odd] = [0, 1].map(|phase| {
             coordinates.pop();
@@ -139,12 +144,40 @@ impl Generator<'_> {
         self.write(&tensor, &odd, dims, other);
     }
 
+    /// An atomic update in which positions collide, with an operator whose order does not matter.
+    fn update(&mut self, tensor: &Tensor, mut coordinates: Vec<Coordinate>, dims: &[Dim], tile: Tile) {
+        for coordinate in &mut coordinates {
+            let modulus = self.rng.pick(&[1, 3, 1000]);
+            coordinate.index = self.with_literal(BinaryOp::Rem, coordinate.index, modulus);
+        }
+        let adds = tile.dtype.is_integer() && self.rng.bool();
+        let op = if adds { ReduceOp::Sum } else { self.rng.pick(&[ReduceOp::Max, ReduceOp::Min]) };
+        self.write_as(
+            Write::Atomic(op),
+            tensor,
+            &coordinates,
+            dims,
+            Tile { fidelity: Fidelity::AnyZero, ..tile },
+        );
+    }
+
     pub(super) fn write(&mut self, tensor: &Tensor, coordinates: &[Coordinate], dims: &[Dim], tile: Tile) {
+        self.write_as(Write::Exclusive, tensor, coordinates, dims, tile);
+    }
+
+    fn write_as(
+        &mut self,
+        write: Write,
+        tensor: &Tensor,
+        coordinates: &[Coordinate],
+        dims: &[Dim],
+        tile: Tile,
+    ) {
         let mask = self.tries(Feature::Indexing, 12).then(|| match self.rng.bool() {
             true => self.mask(&without_singles(dims)),
             false => self.partial_tile(DType::Bool, dims, 0).value,
         });
-        self.builder.store(tensor.id, &subscripts(coordinates), tile.value, mask);
+        self.builder.write(write, tensor.id, &subscripts(coordinates), tile.value, mask);
         for output in self.outputs.iter_mut().filter(|output| output.tensor == tensor.id) {
             output.fidelity = output.fidelity.max(tile.fidelity);
         }

@@ -76,7 +76,7 @@ fn the_cases_cover_the_language() {
     let expected = "parallel serial reversed carry if else by range alias scratch load store mma scan reduce \
         sum product max min any all arg_max arg_min select cast saturating_cast bitcast mul_add \
         neg not abs floor ceil round_ties_even sqrt add sub mul div rem and or xor shl shr minimum maximum \
-        lt le gt ge eq ne";
+        lt le gt ge eq ne scatter atomic merge gather order joining";
     let functions =
         "rsqrt exp exp2 exp_m1 ln log2 ln1p tanh sigmoid erf sin cos exp2_approx tanh_approx pow rem";
     let expected =

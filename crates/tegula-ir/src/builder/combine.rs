@@ -18,16 +18,18 @@ impl Builder {
                 ReduceOp::ArgMax => ("argmax", Domain::Number),
                 ReduceOp::ArgMin => ("argmin", Domain::Number),
             };
-            let axes = builder.check_combination(name, domain, value, axes)?;
+            let axes = builder.check_has_axes(name, domain, value, axes)?;
+            let partial = builder.as_partial(name, op, &axes)?;
             if finds_position(op) && axes.len() != 1 {
                 return Err(builder.error(format!("`{name}` takes one axis, not {}", axes.len())));
             }
             let result = builder.emit_wide_reduce(op, value, axes);
-            Ok(if finds_position(op) {
+            let result = if finds_position(op) {
                 result
             } else {
                 builder.emit_cast(result, builder.kernel.dtype(value))
-            })
+            };
+            Ok(builder.note_partial(result, partial))
         })
     }
 
@@ -91,16 +93,36 @@ impl Builder {
     pub fn dot(&mut self, a: Value, b: Value, axes: &[Axis]) -> Value {
         self.attempt_tile(|builder| {
             let dtype = builder.common_dtype("dot", &[a, b])?.accumulator();
-            builder.check_combination("dot", Domain::Number, a, axes)?;
-            let summed = builder.check_combination("dot", Domain::Number, b, axes)?;
+            builder.check_has_axes("dot", Domain::Number, a, axes)?;
+            let summed = builder.check_has_axes("dot", Domain::Number, b, axes)?;
+            let partial = builder.as_partial("dot", ReduceOp::Sum, &summed)?;
             let kept = builder.kernel.union_of_axes([a, b]).difference(&summed);
             let zero = builder.emit_constant(Scalar::zero(dtype));
             let acc = builder.emit_broadcast(zero, &kept);
-            Ok(builder.emit(OpKind::Mma { a, b, acc }, dtype, kept))
+            let product = builder.emit(OpKind::Mma { a, b, acc }, dtype, kept);
+            Ok(builder.note_partial(product, partial))
         })
     }
 
-    fn check_combination(&self, name: &str, domain: Domain, value: Value, axes: &[Axis]) -> Checked<AxisSet> {
+    pub(super) fn check_combination(
+        &self,
+        name: &str,
+        domain: Domain,
+        value: Value,
+        axes: &[Axis],
+    ) -> Checked<AxisSet> {
+        let axes = self.check_has_axes(name, domain, value, axes)?;
+        axes.iter().try_for_each(|axis| self.check_combinable(axis, &format!("`{name}`")))?;
+        Ok(axes)
+    }
+
+    pub(super) fn check_has_axes(
+        &self,
+        name: &str,
+        domain: Domain,
+        value: Value,
+        axes: &[Axis],
+    ) -> Checked<AxisSet> {
         self.check_domain(name, domain, self.check_value(value)?)?;
         let axes = self.axis_set(axes)?;
         let present = self.kernel.axes_of(value);
@@ -122,7 +144,6 @@ impl Builder {
                     .error(format!("`{name}` runs over {wanted}, but the tile has {found}"))
                     .with_help(help));
             }
-            self.check_combinable(axis, &format!("`{name}`"))?;
         }
         Ok(axes)
     }

@@ -1,7 +1,7 @@
 //! Loads and stores.
 
 use super::{Builder, Checked};
-use crate::{Access, Axis, AxisSet, OpKind, TensorId, TensorRole, Value};
+use crate::{Access, Axis, AxisSet, DType, OpKind, ReduceOp, TensorDef, TensorId, TensorRole, Value, Write};
 
 /// The index for one dimension of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl Builder {
         self.attempt_tile(|builder| {
             let access = builder.access(tensor, index, mask)?;
             if let Some(fill) = fill {
-                builder.check_element(tensor, fill, "fill")?;
+                builder.check_element(tensor, builder.check_value(fill)?, "fill")?;
             }
             let kind = OpKind::Load { access, fill };
             let axes = builder.kernel.union_of_axes(kind.operands());
@@ -46,30 +46,60 @@ impl Builder {
 
     /// Writes `value` to `tensor`, inside it and where `mask` is true.
     pub fn store(&mut self, tensor: TensorId, index: &[Subscript], value: Value, mask: Option<Value>) {
+        self.write(Write::Exclusive, tensor, index, value, mask);
+    }
+
+    /// A store, a scatter or an atomic update.
+    pub fn write(
+        &mut self,
+        write: Write,
+        tensor: TensorId,
+        index: &[Subscript],
+        value: Value,
+        mask: Option<Value>,
+    ) {
         self.attempt((), |builder| {
             let access = builder.access(tensor, index, mask)?;
-            let definition = &builder.kernel.tensors[tensor];
-            if definition.role == TensorRole::Input {
-                return Err(builder
-                    .error(format!("`{}` is an input, so it cannot be written", definition.name))
-                    .with_help("declare it as an output"));
-            }
-            builder.check_element(tensor, value, "value")?;
+            builder.check_writable(tensor, write)?;
+            let axes = builder.kernel.union_of_axes(access.index.iter().copied());
+            let merged_axes = builder.merge_partial(value, write, &axes)?;
+            builder.check_element(tensor, builder.check_scope(value)?, "value")?;
             for &subscript in &access.index {
                 builder.check_hides_blocking(subscript, "the index of this store")?;
             }
-            let axes = builder.kernel.union_of_axes(access.index.iter().copied());
             builder.check_axis_count(&axes)?;
             for (operand, what) in [(Some(value), "the stored value"), (mask, "the mask of this store")] {
                 let Some(operand) = operand else { continue };
                 builder.check_no_extra_axes(operand, &axes, what, "the index")?;
                 builder.check_hides_blocking(operand, what)?;
             }
-            builder.check_write_follows_blocks(&definition.name, &axes)?;
-            let op = builder.kernel.add_op(OpKind::Store { access, value }, [], builder.location.clone());
-            builder.current_region().ops.push(op);
+            builder.check_write_follows_blocks(
+                &builder.kernel.tensors[tensor].name,
+                &axes.union(&merged_axes),
+            )?;
+            builder.place(OpKind::Store { access, value, write }, &[], builder.location.clone());
             Ok(())
         });
+    }
+
+    fn check_writable(&self, tensor: TensorId, write: Write) -> Checked<()> {
+        let TensorDef { name, dtype, role, .. } = &self.kernel.tensors[tensor];
+        if *role == TensorRole::Input {
+            return Err(self
+                .error(format!("`{name}` is an input, so it cannot be written"))
+                .with_help("declare it as an output"));
+        }
+        self.check_outside_fold(name)?;
+        let Write::Atomic(op) = write else { return Ok(()) };
+        if !matches!(op, ReduceOp::Sum | ReduceOp::Max | ReduceOp::Min) {
+            return Err(self.error("an atomic update takes a sum, a maximum or a minimum"));
+        }
+        if dtype.bits() < if dtype.is_float() { 16 } else { 32 } {
+            return Err(self
+                .error(format!("`{name}` holds `{dtype}`, which cannot be updated atomically"))
+                .with_help("use an integer of at least 32 bits, or a float of at least 16"));
+        }
+        Ok(())
     }
 
     /// Checks that `value`, which is `what`, can be broadcast to the `axes` of `target`.
@@ -124,8 +154,8 @@ impl Builder {
         Ok(positions)
     }
 
-    fn check_element(&self, tensor: TensorId, value: Value, what: &str) -> Checked<()> {
-        let (given, definition) = (self.check_value(value)?, &self.kernel.tensors[tensor]);
+    fn check_element(&self, tensor: TensorId, given: DType, what: &str) -> Checked<()> {
+        let definition = &self.kernel.tensors[tensor];
         if given == definition.dtype {
             return Ok(());
         }

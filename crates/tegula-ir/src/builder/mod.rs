@@ -24,14 +24,20 @@
 mod axes;
 mod blocking;
 mod combine;
+mod custom;
+mod debug;
 mod division;
 mod elementwise;
 mod emit;
+mod fold;
 mod memory;
 mod parameters;
+mod partials;
+mod random;
+mod rearrange;
 mod regions;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::ReservedValue;
@@ -43,6 +49,7 @@ pub use regions::{Cut, Span};
 use crate::{Axis, AxisSet, DType, Diagnostic, DiagnosticKind, Kernel, Location, OpKind, Region, Value};
 use axes::AxisFacts;
 use emit::ValueFacts;
+use partials::Partial;
 use regions::{Frame, RegionId};
 
 type Checked<T> = Result<T, Diagnostic>;
@@ -60,6 +67,7 @@ pub struct Builder {
     /// The latest result of each pure operation, to reuse while it is in scope.
     computed: HashMap<(OpKind, AxisSet), Value>,
     named_extents: HashMap<String, Axis>,
+    partials: BTreeMap<Value, Partial>,
     location: Location,
     mistake: Option<Diagnostic>,
 }
@@ -85,6 +93,7 @@ impl Builder {
             axis_facts: SecondaryMap::new(),
             computed: HashMap::new(),
             named_extents: HashMap::new(),
+            partials: BTreeMap::new(),
             location: Location::default(),
             mistake: None,
         }
@@ -114,6 +123,7 @@ impl Builder {
     pub fn finish(mut self) -> Result<Kernel, Diagnostic> {
         self.attempt((), |builder| {
             builder.check_all_closed()?;
+            builder.check_partials_are_merged()?;
             builder.check_extents_are_bound()
         });
         if let Some(mistake) = self.mistake {
@@ -186,6 +196,11 @@ impl Builder {
 
     /// Checks that `value` may be used here, and gives its type.
     fn check_value(&self, value: Value) -> Checked<DType> {
+        self.check_is_not_partial(value)?;
+        self.check_scope(value)
+    }
+
+    fn check_scope(&self, value: Value) -> Checked<DType> {
         let dtype = self.dtype(value).ok_or_else(|| self.foreign("tile"))?;
         if self.is_in_scope(value) {
             return Ok(dtype);

@@ -6,8 +6,8 @@ use super::axes::AxisFacts;
 use super::emit::ValueFacts;
 use super::{Builder, Checked};
 use crate::{
-    Axis, AxisDef, AxisSet, Diagnostic, DiagnosticKind, Location, OpKind, Region, Source, Split, Value,
-    ValueDef,
+    Axis, AxisDef, AxisSet, DType, Diagnostic, DiagnosticKind, Location, OpKind, Region, Source, Split,
+    Value, ValueDef,
 };
 
 /// An axis, and how a loop walks it.
@@ -49,17 +49,38 @@ impl RegionId {
 pub(super) struct Frame {
     pub(super) id: RegionId,
     pub(super) region: Region,
-    construct: Construct,
-    splits: Vec<Split>,
-    location: Location,
+    pub(super) construct: Construct,
+    pub(super) splits: Vec<Split>,
+    pub(super) location: Location,
 }
 
 #[derive(Debug)]
-enum Construct {
+pub(super) enum Construct {
     Parallel,
-    Serial { reverse: bool, init: Vec<Value> },
-    Then { condition: Value },
-    Otherwise { condition: Value, then: Region },
+    Serial {
+        reverse: bool,
+        init: Vec<Value>,
+    },
+    /// The step of a fold.
+    Fold {
+        reverse: bool,
+        init: Vec<Value>,
+    },
+    Merge {
+        split: Split,
+        reverse: bool,
+        init: Vec<Value>,
+        body: Region,
+    },
+    /// The `combine` of a custom reduction or scan.
+    Join,
+    Then {
+        condition: Value,
+    },
+    Otherwise {
+        condition: Value,
+        then: Region,
+    },
 }
 
 impl Builder {
@@ -88,6 +109,30 @@ impl Builder {
 
     /// Starts the body of a `serial`, and gives its block and its carry.
     pub fn open_serial(&mut self, span: Span, init: &[Value]) -> (Axis, Vec<Value>) {
+        self.open_walk("serial", span, init, Construct::Serial { reverse: span.reverse, init: init.to_vec() })
+    }
+
+    /// Ends the body of a `serial` with the next carry, and gives the last one.
+    pub fn close_serial(&mut self, next: &[Value]) -> Vec<Value> {
+        self.attempt(poison(next), |builder| {
+            let carry = builder.current_region().params.clone();
+            let Frame { construct: Construct::Serial { reverse, init }, splits, region, location, .. } =
+                builder.close_with_carry(&carry, next, "the body of `serial`")?
+            else {
+                return Err(builder.unbalanced());
+            };
+            let serial = OpKind::Serial { split: splits[0], reverse, init, body: region, merge: None };
+            Ok(builder.place(serial, &carry, location))
+        })
+    }
+
+    pub(super) fn open_walk(
+        &mut self,
+        name: &str,
+        span: Span,
+        init: &[Value],
+        construct: Construct,
+    ) -> (Axis, Vec<Value>) {
         self.attempt((Axis::reserved_value(), poison(init)), |builder| {
             for &value in init {
                 builder.check_value(value)?;
@@ -95,39 +140,26 @@ impl Builder {
             }
             builder.check_tile_axis(span.axis)?;
             if !init.is_empty() {
-                builder.check_combinable(span.axis, "the carry of this `serial`")?;
+                builder.check_combinable(span.axis, &format!("the carry of this `{name}`"))?;
             }
-            builder.open(Construct::Serial { reverse: span.reverse, init: init.to_vec() })?;
+            builder.open(construct)?;
             let block = builder.split(span, false)?;
             let carry = init.iter().map(|&value| builder.add_carry(value)).collect();
             Ok((block, carry))
         })
     }
 
-    /// Ends the body of a `serial` with the next carry, and gives the last one.
-    pub fn close_serial(&mut self, next: &[Value]) -> Vec<Value> {
-        self.attempt(poison(next), |builder| {
-            let carry = builder.current_region().params.clone();
-            builder.check_same_types(&carry, next, "the initial carry", "the body of `serial`")?;
-            for (&current, &value) in carry.iter().zip(next) {
-                let axes = builder.kernel.axes_of(current).clone();
-                builder.check_no_extra_axes(value, &axes, "the next carry", "the initial carry")?;
-                builder.check_hides_blocking(value, "the next carry")?;
-                let result = builder.emit_broadcast(value, &axes);
-                builder.current_region().results.push(result);
-            }
-            let Some(Frame {
-                construct: Construct::Serial { reverse, init }, splits, region, location, ..
-            }) = builder.frames.pop()
-            else {
-                return Err(builder.unbalanced());
-            };
-            Ok(builder.place(
-                OpKind::Serial { split: splits[0], reverse, init, body: region },
-                &carry,
-                location,
-            ))
-        })
+    /// Ends the open region, which is `what`, with `next` in the types of `carry`.
+    pub(super) fn close_with_carry(&mut self, carry: &[Value], next: &[Value], what: &str) -> Checked<Frame> {
+        self.check_same_types(carry, next, "the initial carry", what)?;
+        for (&current, &value) in carry.iter().zip(next) {
+            let axes = self.kernel.axes_of(current).clone();
+            self.check_no_extra_axes(value, &axes, "the next carry", "the initial carry")?;
+            self.check_hides_blocking(value, "the next carry")?;
+            let result = self.emit_broadcast(value, &axes);
+            self.current_region().results.push(result);
+        }
+        self.frames.pop().ok_or_else(|| self.unbalanced())
     }
 
     /// Starts the region that runs if `condition` holds. [`close_when`](Self::close_when) ends it, or
@@ -202,7 +234,10 @@ impl Builder {
 
     /// Where the innermost open `when` or `branch` is.
     pub(super) fn enclosing_condition(&self) -> Option<&Location> {
-        let mut arms = self.frames.iter().filter(|frame| frame.splits.is_empty());
+        let mut arms = self
+            .frames
+            .iter()
+            .filter(|frame| matches!(frame.construct, Construct::Then { .. } | Construct::Otherwise { .. }));
         arms.next_back().map(|frame| &frame.location)
     }
 
@@ -213,11 +248,11 @@ impl Builder {
             .with_help("every region is traced to its end; skip work at run time with `when`"))
     }
 
-    fn unbalanced(&self) -> Diagnostic {
+    pub(super) fn unbalanced(&self) -> Diagnostic {
         self.error("this ends a region that is not the innermost open one")
     }
 
-    fn open(&mut self, construct: Construct) -> Checked<()> {
+    pub(super) fn open(&mut self, construct: Construct) -> Checked<()> {
         self.last_region.0 += 1;
         self.frames.push(Frame {
             id: self.last_region,
@@ -271,16 +306,19 @@ impl Builder {
         self.check_depth().map(|()| split.block)
     }
 
-    fn add_carry(&mut self, init: Value) -> Value {
-        let carry =
-            self.kernel.values.push(ValueDef { source: Source::Carry, ..self.kernel.values[init].clone() });
+    pub(super) fn add_carry(&mut self, init: Value) -> Value {
+        self.add_parameter(self.kernel.dtype(init), self.kernel.axes_of(init).clone())
+    }
+
+    pub(super) fn add_parameter(&mut self, dtype: DType, axes: AxisSet) -> Value {
+        let carry = self.kernel.values.push(ValueDef { dtype, axes, source: Source::Carry });
         self.value_facts[carry].region = self.current_region_id();
         self.current_region().params.push(carry);
         carry
     }
 
     /// Checks that `given`, which `second` returns, matches the `expected` of `first` in number and types.
-    fn check_same_types(
+    pub(super) fn check_same_types(
         &self,
         expected: &[Value],
         given: &[Value],
@@ -329,7 +367,7 @@ impl Builder {
     }
 
     /// Adds a finished loop or condition, whose results have the types of `models`.
-    fn place(&mut self, kind: OpKind, models: &[Value], location: Location) -> Vec<Value> {
+    pub(super) fn place(&mut self, kind: OpKind, models: &[Value], location: Location) -> Vec<Value> {
         let types: Vec<_> = models
             .iter()
             .map(|&model| (self.kernel.dtype(model), self.kernel.axes_of(model).clone()))
@@ -345,6 +383,6 @@ impl Builder {
 }
 
 /// As many poison values as there are `values`.
-fn poison(values: &[Value]) -> Vec<Value> {
+pub(super) fn poison(values: &[Value]) -> Vec<Value> {
     vec![Value::reserved_value(); values.len()]
 }

@@ -67,3 +67,11 @@ pub(super) fn sum_of_products(start: Scalar, left: &mut Cursor, right: &mut Curs
     (0..count)
         .fold(start, |sum, _| evaluate(Elementwise::MulAdd, &[widen(left.read()), widen(right.read()), sum]))
 }
+
+/// What an atomic update leaves in an element.
+pub(super) fn update(op: ReduceOp, element: Scalar, value: Scalar) -> Scalar {
+    let (Some(combiner), dtype) = (op.combiner(), element.dtype()) else { return value };
+    let working = if dtype.is_narrow_float() { DType::F32 } else { dtype };
+    let operands = [element, value].map(|operand| evaluate(Elementwise::Cast(working), &[operand]));
+    evaluate(Elementwise::Cast(dtype), &[evaluate(Elementwise::Binary(combiner), &operands)])
+}

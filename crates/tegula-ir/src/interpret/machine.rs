@@ -1,6 +1,7 @@
 //! Runs regions, an operation at a time.
 
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::rc::Rc;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
@@ -12,13 +13,13 @@ use super::tile::{Cursor, Shape, Tile};
 use crate::scalar::evaluate;
 use crate::{
     Access, Argument, Axis, AxisOrigin, AxisSet, DType, Diagnostic, DiagnosticKind, Elementwise, Kernel, Op,
-    OpKind, Param, ReduceOp, Region, Scalar, ScalarId, Split, TensorId, TensorRole, Value,
+    OpKind, Param, ReduceOp, Region, Scalar, ScalarId, Split, TensorId, TensorRole, Value, Write,
 };
 
-type Result<T> = std::result::Result<T, Diagnostic>;
+pub(super) type Result<T> = std::result::Result<T, Diagnostic>;
 
 pub(super) struct Machine<'a> {
-    kernel: &'a Kernel,
+    pub(super) kernel: &'a Kernel,
     extents: &'a [i64],
     free_block_size: NonZeroU64,
     scalars: SecondaryMap<ScalarId, Option<Scalar>>,
@@ -91,11 +92,22 @@ impl<'a> Machine<'a> {
             }
             OpKind::Scan { op, axis, reverse, value } => self.scan(*op, *axis, *reverse, *value)?,
             OpKind::Mma { a, b, acc } => self.mma(*a, *b, *acc)?,
-            OpKind::Store { access, value } => return self.store(access, *value),
+            OpKind::Gather { value, axis, index } => self.gather(*value, *axis, *index, op.results[0])?,
+            OpKind::Order { keys, axis, ranks } => self.order(*keys, *axis, *ranks)?,
+            OpKind::Combine { values, axis, form, join } => {
+                return self.combine(values, *axis, form, join, &op.results);
+            }
+            OpKind::Debug { value, text, asserts: true } => return self.assert(*value, text),
+            OpKind::Debug { value, text, .. } => return self.print(*value, text),
+            OpKind::Store { access, value, write } => return self.store(access, *value, *write),
             OpKind::Parallel { splits, body } => return self.parallel(splits, body),
-            OpKind::Serial { split, reverse, init, body } => {
-                let carry = self.serial(*split, *reverse, init, body)?;
-                return self.copy(&op.results, carry);
+            OpKind::Serial { split, reverse, init, body, merge } => {
+                let blocks = self.blocks(*split)?;
+                if let Some(merge) = merge.as_ref().filter(|_| self.free_block_size != NonZeroU64::MAX) {
+                    return self.fold(&blocks, *reverse, init, [body, merge], &op.results);
+                }
+                self.serial(&blocks, 0..blocks.count(), *reverse, init, body)?;
+                return self.copy(&op.results, &body.params);
             }
             OpKind::If { condition, then, otherwise } => {
                 let taken = if self.tile(*condition)?.only() == true.into() { then } else { otherwise };
@@ -103,11 +115,15 @@ impl<'a> Machine<'a> {
                 return self.copy(&op.results, &taken.results);
             }
         };
-        self.tiles[op.results[0]] = Some(Rc::new(tile));
+        self.define(op.results[0], tile);
         Ok(())
     }
 
-    fn tile(&self, value: Value) -> Result<&Rc<Tile>> {
+    pub(super) fn define(&mut self, value: Value, tile: Tile) {
+        self.tiles[value] = Some(Rc::new(tile));
+    }
+
+    pub(super) fn tile(&self, value: Value) -> Result<&Rc<Tile>> {
         self.tiles[value].as_ref().ok_or_else(|| unbound(value))
     }
 
@@ -125,16 +141,16 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn start(&self, axis: Axis) -> Result<i64> {
+    pub(super) fn start(&self, axis: Axis) -> Result<i64> {
         self.integer(self.kernel.axes[axis].start)
     }
 
-    fn length(&self, axis: Axis) -> Result<usize> {
+    pub(super) fn length(&self, axis: Axis) -> Result<usize> {
         let length = self.integer(self.kernel.axes[axis].end)?.saturating_sub(self.start(axis)?);
         Ok(length.max(0) as usize)
     }
 
-    fn shape(&self, axes: &AxisSet) -> Result<Shape> {
+    pub(super) fn shape(&self, axes: &AxisSet) -> Result<Shape> {
         axes.iter().map(|axis| Ok((axis, self.length(axis)?))).collect()
     }
 
@@ -196,7 +212,7 @@ impl<'a> Machine<'a> {
         })
     }
 
-    fn store(&mut self, access: &Access, value: Value) -> Result<()> {
+    fn store(&mut self, access: &Access, value: Value, write: Write) -> Result<()> {
         let memory = self.memory(access.tensor)?;
         let shape = self.shape(&self.kernel.union_of_axes(access.index.iter().copied()))?;
         let mut index = self.cursors(&access.index, &shape)?;
@@ -206,7 +222,10 @@ impl<'a> Machine<'a> {
             let (element, enabled) = (memory.locate(&mut index), next_is_enabled(&mut mask));
             let value = values.read();
             if enabled && let Some(element) = element {
-                element.write(value);
+                element.write(match write {
+                    Write::Atomic(op) => combine::update(op, element.read(), value),
+                    Write::Exclusive | Write::Scatter => value,
+                });
             }
         }
         Ok(())
@@ -236,8 +255,7 @@ impl<'a> Machine<'a> {
             }
             tile
         };
-        let mut elements = self.tile(value)?.along(&shape);
-        let rows = orient(Tile::generate(dtype, shape.clone(), || elements.read())?);
+        let rows = orient(self.tile(value)?.arranged(&shape)?);
         let running = combine::scan(combiner, dtype, rows.along(&shape), row.count());
         Tile::generate(dtype, shape, running).map(orient)
     }
@@ -288,22 +306,42 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// Gives the values that hold the last carry.
-    fn serial<'r>(
+    /// Leaves the last carry in the body's parameters.
+    fn serial(
         &mut self,
-        split: Split,
+        blocks: &Blocks,
+        steps: Range<u64>,
         reverse: bool,
         init: &[Value],
-        body: &'r Region,
-    ) -> Result<&'r [Value]> {
-        let blocks = self.blocks(split)?;
+        body: &Region,
+    ) -> Result<()> {
         self.copy(&body.params, init)?;
-        for step in 0..blocks.count() {
-            self.enter_block(&blocks, if reverse { blocks.count() - 1 - step } else { step });
+        for step in steps {
+            self.enter_block(blocks, if reverse { blocks.count() - 1 - step } else { step });
             self.run_region(body)?;
             self.copy(&body.params, &body.results)?;
         }
-        Ok(&body.params)
+        Ok(())
+    }
+
+    /// A run has as many blocks as a free block has positions, so that small inputs reach the merge.
+    fn fold(
+        &mut self,
+        blocks: &Blocks,
+        reverse: bool,
+        init: &[Value],
+        [body, merge]: [&Region; 2],
+        results: &[Value],
+    ) -> Result<()> {
+        let ((earlier, later), run) = (merge.params.split_at(init.len()), self.free_block_size.get());
+        self.copy(earlier, init)?;
+        for first in (0..blocks.count().div_ceil(run)).map(|number| number * run) {
+            self.serial(blocks, first..first.saturating_add(run).min(blocks.count()), reverse, init, body)?;
+            self.copy(later, &body.params)?;
+            self.run_region(merge)?;
+            self.copy(earlier, &merge.results)?;
+        }
+        self.copy(results, earlier)
     }
 }
 

@@ -3,13 +3,18 @@
 //! It runs one program after another and works out every tile in full. A tile holds only the positions that
 //! exist, so there is no padding to hide.
 
+mod blockings;
 mod combine;
+mod custom;
+mod debug;
 mod machine;
 mod memory;
+mod rearrange;
 mod tile;
 
 use std::num::NonZeroU64;
 
+pub use self::blockings::compare_blockings;
 use crate::{Argument, Diagnostic, Kernel};
 
 /// The choices that the language leaves to a device.
@@ -39,7 +44,8 @@ impl Default for InterpretOptions {
 ///
 /// # Errors
 ///
-/// Fails if a tile or a scratch tensor does not fit in memory. Outputs may then be partly written.
+/// Fails if a tile or a scratch tensor does not fit in memory, or if an assertion does not hold. Outputs may
+/// then be partly written.
 ///
 /// # Safety
 ///

@@ -54,6 +54,21 @@ impl Tile {
         Ok(Self { dtype, shape, bits })
     }
 
+    /// The same tile, stored in the order of `shape`.
+    pub(super) fn arranged(&self, shape: &Shape) -> Result<Self, Diagnostic> {
+        let mut elements = self.along(shape);
+        Self::generate(self.dtype, shape.clone(), || elements.read())
+    }
+
+    /// The element at `place` in the order of storage.
+    pub(super) fn get(&self, place: usize) -> Scalar {
+        Scalar::from_bits(self.dtype, self.bits[place])
+    }
+
+    pub(super) fn set(&mut self, place: usize, element: Scalar) {
+        self.bits[place] = element.bits();
+    }
+
     /// The element of a tile with no axes.
     pub(super) fn only(&self) -> Scalar {
         Scalar::from_bits(self.dtype, self.bits[0])

@@ -11,8 +11,8 @@ use cranelift_entity::SecondaryMap;
 
 use self::names::{Names, spell};
 use crate::{
-    Access, Axis, AxisOrigin, AxisSet, DType, Elementwise, ExtentId, Kernel, Op, OpKind, Param, Region,
-    Scalar, ScalarId, Split, TensorId, TensorRole, Value,
+    Access, Axis, AxisOrigin, AxisSet, Combination, DType, Elementwise, ExtentId, Kernel, Op, OpKind, Param,
+    Region, Scalar, ScalarId, Split, TensorId, TensorRole, Value,
 };
 
 impl fmt::Display for Kernel {
@@ -114,7 +114,13 @@ impl<'a, W: Write> Printer<'a, W> {
         self.line(&format!("{results}{equals}{}{brace}", self.operation(&op.kind)))?;
         for (place, region) in regions.iter().enumerate() {
             self.region(region)?;
-            self.line(if place + 1 < regions.len() { "} else {" } else { "}" })?;
+            let between = match &op.kind {
+                OpKind::Serial { merge: Some(merge), .. } => {
+                    format!("}} merge {} {{", self.values(&merge.params))
+                }
+                _ => "} else {".to_owned(),
+            };
+            self.line(if place + 1 < regions.len() { &between } else { "}" })?;
         }
         Ok(())
     }
@@ -150,8 +156,13 @@ impl<'a, W: Write> Printer<'a, W> {
             OpKind::Load { access, fill: Some(fill) } => {
                 format!("load {} else {}", self.access(access), self.value(*fill))
             }
-            OpKind::Store { access, value } => {
-                format!("store {} to {}", self.value(*value), self.access(access))
+            OpKind::Store { access, value, write } => {
+                let verb = match write {
+                    crate::Write::Exclusive => "store".to_owned(),
+                    crate::Write::Scatter => "scatter".to_owned(),
+                    crate::Write::Atomic(op) => format!("atomic {}", snake_case(op)),
+                };
+                format!("{verb} {} to {}", self.value(*value), self.access(access))
             }
             OpKind::Reduce { op, axes, .. } => {
                 format!("reduce {} {operands} over {}", snake_case(op), self.axis_set(axes))
@@ -165,10 +176,25 @@ impl<'a, W: Write> Printer<'a, W> {
                 )
             }
             OpKind::Mma { .. } => format!("mma {operands}"),
+            OpKind::Gather { axis, .. } => format!("gather {operands} along {}", self.axes.get(*axis)),
+            OpKind::Order { axis, ranks, .. } => {
+                format!("order {operands} along {} into {}", self.axes.get(*axis), self.axes.get(*ranks))
+            }
+            OpKind::Combine { axis, form, join, .. } => {
+                let (axis, params) = (self.axes.get(*axis), self.values(&join.params));
+                match form {
+                    Combination::Reduce { .. } => format!("reduce {operands} over {axis} joining {params}"),
+                    Combination::Scan { reverse } => {
+                        format!("scan {operands} along {axis}{} joining {params}", reversed(reverse))
+                    }
+                }
+            }
+            OpKind::Debug { text, asserts: true, .. } => format!("assert {operands}, {text:?}"),
+            OpKind::Debug { text, .. } => format!("print {operands}, {text:?}"),
             OpKind::Parallel { splits, .. } => {
                 format!("parallel {}", list(splits.iter().map(|split| self.split(split))))
             }
-            OpKind::Serial { split, reverse, init, body } => {
+            OpKind::Serial { split, reverse, init, body, .. } => {
                 let carries = body.params.iter().zip(init).map(|(&param, &init)| {
                     format!(", carry {} from {}", self.value(param), self.value(init))
                 });

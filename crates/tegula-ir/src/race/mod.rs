@@ -14,6 +14,7 @@
 mod agreement;
 mod condition;
 mod difference;
+mod mixing;
 mod pair;
 mod report;
 mod survey;
@@ -22,7 +23,7 @@ use std::collections::HashSet;
 
 use self::condition::{Check, Emitter};
 use self::survey::{Site, Survey};
-use crate::{Diagnostic, Kernel};
+use crate::{Diagnostic, Kernel, Write};
 
 /// Refuses a kernel whose accesses may race, and adds the requirements that the proof rests on.
 ///
@@ -35,7 +36,8 @@ pub fn prove_race_free(kernel: &mut Kernel) -> Result<(), Diagnostic> {
 
 fn prove_all_pairs(survey: &Survey<'_>) -> Result<Vec<Check>, Diagnostic> {
     let mut checks = Vec::new();
-    let stores = || survey.sites.iter().filter(|site| site.is_store);
+    mixing::check_kinds_stay_apart(survey)?;
+    let stores = || survey.sites.iter().filter(|site| site.write == Some(Write::Exclusive));
     for store in stores() {
         checks.extend(pair::prove(survey, store, store)?);
     }
@@ -44,7 +46,7 @@ fn prove_all_pairs(survey: &Survey<'_>) -> Result<Vec<Check>, Diagnostic> {
     for store in stores() {
         let is_rival = |other: &&Site| {
             other.tensor == store.tensor
-                && (!other.is_store || other.op < store.op)
+                && (other.write.is_none() || other.op < store.op)
                 && survey.share_a_parallel(store, other)
         };
         for other in survey.sites.iter().filter(is_rival) {

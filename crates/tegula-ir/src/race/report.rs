@@ -81,6 +81,7 @@ impl Conflict {
 fn help_for_colliding_writes(axis: &str) -> String {
     format!(
         "give each its own elements, with an index that adds up positions times literals, extents or scalars; \
-         or walk {axis} with `serial` and `each()`, where a later write replaces an earlier one"
+         or walk {axis} with `serial` and `each()`, where a later write replaces an earlier one; \
+         or use `scatter`, which needs no proof"
     )
 }

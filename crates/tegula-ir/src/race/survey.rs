@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use crate::index::{Atom, Forms, Polynomial, Ranges};
 use crate::{
     Access, Axis, AxisOrigin, AxisSet, Kernel, OpId, OpKind, Region, Split, TensorId, TensorRole, Value,
+    Write,
 };
 
 pub(super) struct Survey<'a> {
@@ -30,7 +31,8 @@ pub(super) struct Survey<'a> {
 pub(super) struct Site {
     pub(super) op: OpId,
     pub(super) tensor: TensorId,
-    pub(super) is_store: bool,
+    /// None for a load.
+    pub(super) write: Option<Write>,
     pub(super) index: Vec<Polynomial>,
     /// The axes of the index.
     pub(super) axes: AxisSet,
@@ -163,8 +165,8 @@ impl<'a> Survey<'a> {
     }
 
     fn add_site(&mut self, op: OpId, access: &Access, scopes: &[Scope]) {
-        let (tensor, is_store) = (access.tensor, matches!(self.kernel.ops[op].kind, OpKind::Store { .. }));
-        if is_store {
+        let (tensor, write) = (access.tensor, self.kernel.ops[op].kind.write());
+        if write.is_some() {
             self.stores_by_loop.extend(scopes.iter().map(|scope| (scope.op, tensor)));
         }
         let axes = self.kernel.union_of_axes(access.index.iter().copied());
@@ -174,15 +176,6 @@ impl<'a> Survey<'a> {
         let key = (tensor, scopes.to_vec(), axes.clone(), unshifted.collect());
         let next_family = self.families.len();
         let family = *self.families.entry(key).or_insert(next_family);
-        self.sites.push(Site {
-            op,
-            tensor,
-            is_store,
-            index,
-            axes,
-            scopes: scopes.to_vec(),
-            family,
-            constants,
-        });
+        self.sites.push(Site { op, tensor, write, index, axes, scopes: scopes.to_vec(), family, constants });
     }
 }

@@ -116,8 +116,8 @@ impl Verifier<'_> {
         op.kind.splits().iter().try_for_each(|split| self.check_axis(split.span))?;
         kernel.union_of_axes(op.results.iter().copied()).iter().try_for_each(|axis| self.check_axis(axis))?;
         types::check_op(kernel, op)?;
-        for region in op.kind.regions() {
-            self.check_region(region, op.kind.splits())?;
+        for (number, region) in op.kind.regions().into_iter().enumerate() {
+            self.check_region(region, if number == 0 { op.kind.splits() } else { &[] })?;
         }
 
         let is_uniform = op.kind.is_uniform_given(|operand| self.uniform.contains(operand));

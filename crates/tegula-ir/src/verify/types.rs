@@ -2,8 +2,8 @@
 
 use super::{Checked, ensure};
 use crate::{
-    Access, AxisSet, BinaryOp, DType, Elementwise, Kernel, Op, OpKind, ReduceOp, Region, TensorRole, UnaryOp,
-    Value,
+    Access, AxisSet, BinaryOp, Combination, DType, Elementwise, Kernel, Op, OpKind, ReduceOp, Region,
+    TensorRole, UnaryOp, Value, Write,
 };
 
 type TileType = (DType, AxisSet);
@@ -40,7 +40,13 @@ fn result_types(kernel: &Kernel, op: &Op) -> Checked<Vec<TileType>> {
         }
         OpKind::Map(map, operands) => vec![(check_map(kernel, *map, operands)?, operand_axes)],
         OpKind::Load { access, fill } => vec![(check_access(kernel, access, *fill)?, operand_axes)],
-        OpKind::Store { access, value } => {
+        OpKind::Store { access, value, write } => {
+            if let Write::Atomic(op) = write {
+                ensure!(
+                    matches!(op, ReduceOp::Sum | ReduceOp::Max | ReduceOp::Min),
+                    "there is no atomic {op:?}"
+                );
+            }
             check_access(kernel, access, Some(*value))?;
             ensure!(kernel.tensors[access.tensor].role != TensorRole::Input, "an input is written");
             let index_axes = kernel.union_of_axes(access.index.iter().copied());
@@ -64,12 +70,48 @@ fn result_types(kernel: &Kernel, op: &Op) -> Checked<Vec<TileType>> {
             check_mma(kernel, *a, *b, *acc)?;
             types_of(kernel, &[*acc])
         }
+        OpKind::Gather { value, axis, index } => {
+            ensure!(kernel.axes_of(*value).contains(*axis), "{value} lacks the axis that is indexed");
+            check_dtype(kernel, *index, DType::I64)?;
+            vec![(kernel.dtype(*value), kernel.axes_of(*value).without(*axis).union(kernel.axes_of(*index)))]
+        }
+        OpKind::Order { keys, axis, ranks } => {
+            ensure!(operand_axes.contains(*axis), "{keys} lacks the axis that is ordered");
+            ensure!(!operand_axes.without(*axis).contains(*ranks), "{keys} has the axis of the ranks");
+            check_dtype(kernel, *keys, kernel.dtype(*keys).as_unsigned())?;
+            vec![(DType::I64, operand_axes.without(*axis).union(&AxisSet::of(*ranks)))]
+        }
+        OpKind::Combine { values, axis, form, join } => {
+            ensure!(operand_axes.contains(*axis), "the values lack the axis that is combined");
+            let with_axes = |axes: AxisSet| -> Vec<TileType> {
+                values.iter().map(|&value| (kernel.dtype(value), axes.clone())).collect()
+            };
+            let (tiles, elements) = (with_axes(operand_axes.clone()), with_axes(AxisSet::new()));
+            ensure!(types_of(kernel, values) == tiles, "the values differ in their axes");
+            check_region(kernel, join, &[&elements[..], &elements].concat(), &elements)?;
+            let is_map = |&id| matches!(kernel.ops[id].kind, OpKind::Map(..));
+            ensure!(join.ops.iter().all(is_map), "the joining region is not elementwise");
+            match form {
+                Combination::Reduce { identity } => {
+                    ensure!(types_of(kernel, identity) == elements, "the identity is not {elements:?}");
+                    with_axes(operand_axes.without(*axis))
+                }
+                Combination::Scan { .. } => tiles,
+            }
+        }
+        OpKind::Debug { value, asserts, .. } => {
+            ensure!(!asserts || kernel.dtype(*value) == DType::Bool, "{value} is not a condition");
+            Vec::new()
+        }
         OpKind::Parallel { body, .. } => {
             check_region(kernel, body, &[], &[])?;
             Vec::new()
         }
-        OpKind::Serial { init, body, .. } => {
+        OpKind::Serial { init, body, merge, .. } => {
             let carry = types_of(kernel, init);
+            if let Some(merge) = merge {
+                check_region(kernel, merge, &[&carry[..], &carry].concat(), &carry)?;
+            }
             check_region(kernel, body, &carry, &carry)?;
             carry
         }

@@ -109,6 +109,14 @@ fn per_row() -> Vec<Entry> {
         .with(eps),
         entry!(rope<T: floats>(x: T, cos: T, sin: T) -> (y: T),
             "the rotary position embedding of each row's two halves", |_| crate::rope_kernel::<T>()),
+        entry!(sort<T: floats>(x: T) -> (values: T, positions: i64),
+            "each row in ascending order, and where each value was", |_| crate::sort_kernel::<T>()),
+        entry!(top_k<T: floats>(x: T) -> (values: T, positions: i64),
+            "the greatest values of each row, and where they are", |_| crate::top_k_kernel::<T>()),
+        entry!(cross_entropy<T: floats>(logits: T, target: i64) -> (loss: T),
+            "minus the log of each row's softmax at its target", |_| crate::cross_entropy_kernel::<T>()),
+        entry!(embedding<T: floats>(table: T, ids: i64) -> (y: T),
+            "the rows of table that ids names", |_| crate::embedding_kernel::<T>()),
     ]
 }
 
@@ -130,5 +138,9 @@ fn attention() -> Vec<Entry> {
             |constants| crate::attention_kernel::<T>(constants == [Value::Bool(true)]))
         .with(Parameter::float("scale", None))
         .with(Parameter::flag("causal")),
+        entry!(paged_attention<T: floats>(q: T, k_pages: T, v_pages: T, table: i64, lengths: i64) -> (out: T),
+            "attention for one query a sequence, over a cache that is kept in pages",
+            |_| crate::paged_attention_kernel::<T>())
+        .with(Parameter::float("scale", None)),
     ]
 }

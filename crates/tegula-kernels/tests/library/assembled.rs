@@ -31,6 +31,7 @@ fn cases(entry: &Entry) -> Vec<Case> {
         let inputs = entry.parameters().iter().filter(|parameter| parameter.kind() == Kind::Input);
         let shape = |name| match (entry.name(), name) {
             ("rms_norm" | "layer_norm", "w" | "b") => vec![columns],
+            (_, "ids" | "target") => vec![rows],
             ("rope", "cos" | "sin") => vec![rows, columns / 2],
             ("rope", _) => vec![rows, columns / 2 * 2],
             _ => vec![rows, columns],
@@ -57,8 +58,15 @@ fn cases(entry: &Entry) -> Vec<Case> {
             attention(BF16, [1, 32, 8, 16384, 16384, 128], true),
             attention(F16, [8, 32, 32, 1536, 1536, 64], true),
             attention(BF16, [8, 32, 8, 1, 8192, 128], false),
+            attention(BF16, [1, 32, 8, 1, 32768, 128], true),
             attention(BF16, [1, 8, 2, 1001, 2053, 80], true),
         ],
+        "paged_attention" => {
+            let pages = vec![4096, 8, 16, 128];
+            vec![plain(BF16, vec![vec![8, 32, 128], pages.clone(), pages, vec![8, 512], vec![8]])]
+        }
+        // A GPU refuses these.
+        "sort" | "top_k" => Vec::new(),
         _ => [(BF16, 16384, 4096), (BF16, 4099, 4099), (F32, 64, 131_072)].map(rows).into(),
     }
 }

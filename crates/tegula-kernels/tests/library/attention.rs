@@ -21,6 +21,9 @@ const CASES: &[Case<7>] = &[
     case(BF16, [1, 2, 2, 5, 9, 7, 4], &[Dense, Transposed]),
     case(F32, [1, 2, 1, 203, 301, 32, 24], &[Dense]),
     case(F32, [1, 2, 4, 1, 2053, 80, 80], &[Dense]),
+    case(F32, [2, 2, 3, 1, 37, 5, 6], &[Dense, Stepped]),
+    case(F32, [1, 1, 2, 1, 0, 5, 6], &[Dense]),
+    case(BF16, [2, 1, 7, 1, 1100, 64, 64], &[Dense]),
     case(BF16, [1, 1, 2, 130, 130, 64, 64], &[Dense]),
 ];
 
@@ -86,6 +89,55 @@ fn a_nan_reaches_only_the_queries_that_see_it() {
     q.values[0] = f64::NAN;
     *k.values.last_mut().unwrap() = f64::NAN;
     check_attention(&CASES[0], &[q, k, v], 0.25, true);
+}
+
+#[test]
+fn paged_attention_follows_the_table_and_reads_nothing_past_a_length() {
+    // Sequences, key heads, query heads for each of those, slots, the rows of a page, and the two widths.
+    for paged in
+        [case(F32, [5, 2, 3, 4, 3, 5, 6], &[Dense, Flipped]), case(BF16, [2, 1, 4, 70, 16, 64, 64], &[Dense])]
+    {
+        let [batch, kv_heads, group, slots, page, d, dv] = paged.sizes;
+        let (pages, room) = (batch * slots, (slots * page) as f64);
+        let mut table: Vec<f64> = (0..pages).rev().map(|number| number as f64).collect();
+        (table[1], table[slots + 2]) = (-1.0, 1e15);
+        let lengths = [room - 4.0, room + 9.0, 0.0, -3.0, 1.0][..batch].to_vec();
+        let [mut k, mut v] =
+            [d, dv].map(|width| Array::random(width as u64, &[pages, kv_heads, page, width], 2.0));
+        let last_of_first = (table[slots - 1] as usize * kv_heads + 1) * page - 1;
+        (k.values[last_of_first * d], v.values[last_of_first * dv]) = (f64::NAN, f64::NAN);
+        let (table, lengths) = (
+            Array { shape: vec![batch, slots], values: table },
+            Array { shape: vec![batch], values: lengths },
+        );
+        let inputs = [Array::random(1, &[batch, kv_heads * group, d], 2.0), k, v, table, lengths];
+
+        check("paged_attention", &paged, &inputs, &[Value::Float(0.25)], |inputs| {
+            let attend = |sequence: usize| {
+                let keys = inputs[4][sequence].clamp(0.0, room) as usize;
+                let gathered = |cache: &Array| {
+                    let row = |place: usize| match inputs[3].row(sequence)[place % keys / page] {
+                        number if number < 0.0 || number >= pages as f64 => vec![0.0; cache.columns()],
+                        number => cache
+                            .row((number as usize * kv_heads + place / keys) * page + place % keys % page)
+                            .to_vec(),
+                    };
+                    Array {
+                        shape: vec![kv_heads * keys, cache.columns()],
+                        values: (0..kv_heads * keys).flat_map(row).collect(),
+                    }
+                };
+                let heads = kv_heads * group;
+                let queries = Array {
+                    shape: vec![heads, d],
+                    values: inputs[0][sequence * heads * d..][..heads * d].to_vec(),
+                };
+                let dense = case(paged.dtype, [1, kv_heads, group, 1, keys, d, dv], &[Dense]);
+                reference(&dense, &[queries, gathered(&inputs[1]), gathered(&inputs[2])], 0.25, false)
+            };
+            (0..batch).flat_map(attend).collect()
+        });
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod catalogue;
 mod copies;
 mod generated_code;
 mod harness;
+mod lookup;
+mod ordering;
 mod placement;
 mod pointwise;
 mod products;

@@ -68,6 +68,44 @@ pub fn serial<S: Span, C: Carry>(span: S, init: C, step: impl Fn(C, S::At) -> C)
     })
 }
 
+/// A [`serial`] that the compiler may cut into runs, to work on them at once.
+///
+/// Each run starts from `init`, and `merge` joins the carries of two neighbouring runs, the earlier one first. It
+/// must be associative, and merging with `init` must change nothing. Neither closure may write to a tensor. Of a
+/// tuple of spans, each may be cut.
+#[track_caller]
+pub fn fold<S: Span, C: Carry>(
+    span: S,
+    init: C,
+    step: impl Fn(C, S::At) -> C,
+    merge: impl Fn(C, C) -> C,
+) -> C {
+    // Every fold of a nest starts from `init`, and so leaves the carry of the one around it to be merged in.
+    let (mut carries, at) = record(|trace| {
+        let init = init.values(trace);
+        let (blocks, carries): (Vec<_>, Vec<_>) =
+            span.spans(trace).into_iter().map(|span| trace.builder.open_fold(span, &init)).unzip();
+        let carries: Vec<C> = carries.iter().map(|carry| C::rebuild(&mut handles(trace, carry))).collect();
+        (carries, S::at(&mut handles(trace, &blocks)))
+    });
+    let mut next = step(carries.pop().unwrap_or(init), at);
+    loop {
+        let (earlier, later) = record(|trace| {
+            let next = next.values(trace);
+            let both = trace.builder.open_merge(&next);
+            Carry::rebuild(&mut handles(trace, &both))
+        });
+        let merged = merge(earlier, later);
+        let total = record(|trace| {
+            let merged = merged.values(trace);
+            let total = trace.builder.close_fold(&merged);
+            C::rebuild(&mut handles(trace, &total))
+        });
+        let Some(outer) = carries.pop() else { return total };
+        next = merge(outer, total);
+    }
+}
+
 /// Runs `body` if `condition`, a tile with no axes, is true.
 #[track_caller]
 pub fn when(condition: impl Operand<bool>, body: impl Fn()) {
@@ -108,7 +146,7 @@ pub fn require(condition: impl Operand<bool>, why: &str) {
 }
 
 /// Hands out `items` in order. The builder gives as many as it was asked for, even after a mistake.
-fn handles<Item: Copy>(trace: &Trace, items: &[Item]) -> impl FnMut() -> Handle<Item> {
+pub(super) fn handles<Item: Copy>(trace: &Trace, items: &[Item]) -> impl FnMut() -> Handle<Item> {
     let mut taken = 0;
     move || {
         taken += 1;

@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use tegula_ir::{Subscript, TensorId, Value};
+use tegula_ir::{ReduceOp, Subscript, TensorId, Value, Write};
 
 use super::sealed::Sealed;
 use super::trace::{Handle, Trace, record};
-use super::{Axes, Axis, Block, Count, Integer, OneAxis, Operand, Tile};
+use super::{Axes, Axis, Block, Count, Integer, Number, OneAxis, Operand, Tile};
 use crate::Element;
 
 /// A tensor that a kernel reads: what a parameter `x: &[T; (m, n)]` is in its body.
@@ -84,7 +84,7 @@ impl<T: Element> Out<T> {
     /// positions may write one element.
     #[track_caller]
     pub fn store(self, index: impl Index, value: impl Operand<T>) {
-        record(|trace| self.write(trace, index, value, None));
+        record(|trace| self.write(trace, Write::Exclusive, index, value, None));
     }
 
     /// Like [`store`](Self::store), but only where `mask` is true.
@@ -92,14 +92,64 @@ impl<T: Element> Out<T> {
     pub fn store_if(self, index: impl Index, value: impl Operand<T>, mask: impl Operand<bool>) {
         record(|trace| {
             let mask = mask.value(trace);
-            self.write(trace, index, value, Some(mask));
+            self.write(trace, Write::Exclusive, index, value, Some(mask));
         });
     }
 
-    fn write(self, trace: &mut Trace, index: impl Index, value: impl Operand<T>, mask: Option<Value>) {
+    /// Like [`store`](Self::store), but positions and programs may meet. The element then gets one of their
+    /// values, whole.
+    ///
+    /// The `parallel` around it may do nothing else to this tensor, and may not read it.
+    #[track_caller]
+    pub fn scatter(self, index: impl Index, value: impl Operand<T>) {
+        record(|trace| self.write(trace, Write::Scatter, index, value, None));
+    }
+
+    /// Like [`scatter`](Self::scatter), but only where `mask` is true.
+    #[track_caller]
+    pub fn scatter_if(self, index: impl Index, value: impl Operand<T>, mask: impl Operand<bool>) {
+        record(|trace| {
+            let mask = mask.value(trace);
+            self.write(trace, Write::Scatter, index, value, Some(mask));
+        });
+    }
+
+    fn write(
+        self,
+        trace: &mut Trace,
+        write: Write,
+        index: impl Index,
+        value: impl Operand<T>,
+        mask: Option<Value>,
+    ) {
         let tensor = trace.resolve(self.0.handle, "tensor");
         let (index, value) = (index.subscripts(trace), value.value(trace));
-        trace.builder.store(tensor, &index, value, mask);
+        trace.builder.write(write, tensor, &index, value, mask);
+    }
+}
+
+/// An atomic update combines each position's value with the element at `index`, once and in no particular order.
+/// Nothing is written outside the tensor, which holds floats of at least 16 bits or integers of at least 32.
+///
+/// The `parallel` around it may only update this tensor with the same operator, and may not read it. The value may
+/// be a reduction with that operator over an unpinned `parallel` block.
+impl<T: Number> Out<T> {
+    /// Adds `value` to the elements at `index`.
+    #[track_caller]
+    pub fn atomic_add(self, index: impl Index, value: impl Operand<T>) {
+        record(|trace| self.write(trace, Write::Atomic(ReduceOp::Sum), index, value, None));
+    }
+
+    /// Raises the elements at `index` to `value`. NaN wins.
+    #[track_caller]
+    pub fn atomic_max(self, index: impl Index, value: impl Operand<T>) {
+        record(|trace| self.write(trace, Write::Atomic(ReduceOp::Max), index, value, None));
+    }
+
+    /// Lowers the elements at `index` to `value`. NaN wins.
+    #[track_caller]
+    pub fn atomic_min(self, index: impl Index, value: impl Operand<T>) {
+        record(|trace| self.write(trace, Write::Atomic(ReduceOp::Min), index, value, None));
     }
 }
 

@@ -17,11 +17,15 @@ macro_rules! for_each_tuple {
 mod axis;
 mod combine;
 mod control;
+mod custom;
+mod debug;
 pub mod generated;
 mod math;
 mod memory;
 mod number;
 mod operators;
+mod random;
+mod rearrange;
 mod sealed;
 mod span;
 mod tile;
@@ -30,9 +34,12 @@ mod trace_table;
 
 pub use axis::{Axes, Axis, Block, OneAxis, axis};
 pub use combine::{dot, mma};
-pub use control::{Carry, branch, parallel, require, serial, when};
+pub use control::{Carry, branch, fold, parallel, require, serial, when};
+pub use custom::{reduce, scan};
+pub use debug::{debug_assert, debug_print};
 pub use memory::{In, Index, Out, Position, scratch};
 pub use number::{Bitwise, Count, Float, Integer, Number};
+pub use random::{random, uniform};
 pub use span::{Direction, Each, Reversed, Span, Tiled};
 pub use tile::{Operand, Tile, full, zeros};
 

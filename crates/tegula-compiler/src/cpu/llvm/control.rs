@@ -23,6 +23,10 @@ impl Emitter<'_> {
                 self.bind(&[*reg], value);
             }
             Statement::Store { place, value, streaming } => self.store(*place, *value, *streaming),
+            Statement::Atomic { op, pointer, operands, result } => {
+                let before = self.atomic(*op, *pointer, operands, self.ty(*result));
+                self.bind(&[*result], [before]);
+            }
             Statement::Prefetch(pointer) => self.prefetch(*pointer),
             Statement::Fence => self.fence(),
             // Only lowering for a GPU makes these.

@@ -6,9 +6,9 @@
 use tegula_ir::Scalar;
 
 use super::Emitter;
-use super::syntax::{Operand, constant, element_name, overload, type_name, vector_of};
+use super::syntax::{Operand, constant, element_name, list, overload, type_name, vector_of};
 use crate::cpu::Isa;
-use crate::machine::{Place, Reg, Type};
+use crate::machine::{AtomicOp, Place, Reg, Type};
 
 impl Emitter<'_> {
     pub(super) fn load(&mut self, place: Place, ty: Type) -> Operand {
@@ -73,6 +73,22 @@ impl Emitter<'_> {
                 });
             }
         }
+    }
+
+    pub(super) fn atomic(&mut self, op: AtomicOp, pointer: Reg, operands: &[Reg], ty: Type) -> Operand {
+        let (pointer, operands, name) =
+            (self.operand(pointer), list(&self.operands(operands)), type_name(ty));
+        let instruction = match op {
+            AtomicOp::Read => {
+                format!("load atomic {name}, {pointer} monotonic, align {}", ty.dtype().bytes())
+            }
+            AtomicOp::Add => format!("atomicrmw add {pointer}, {operands} monotonic"),
+            AtomicOp::CompareExchange => {
+                let exchange = format!("cmpxchg {pointer}, {operands} monotonic monotonic");
+                format!("extractvalue {}, 0", self.assign(format!("{{ {name}, i1 }}"), exchange))
+            }
+        };
+        self.assign(name, instruction)
     }
 
     /// Fetches a line of data, for reading, as far as the second-level cache.

@@ -174,7 +174,7 @@ impl Lowering<'_> {
     }
 
     /// A launch-uniform bound on the length of `axis`, or of a window of it.
-    fn capacity(&mut self, axis: Axis, window: Option<u64>) -> Reg {
+    pub(super) fn capacity(&mut self, axis: Axis, window: Option<u64>) -> Reg {
         let lengths = &self.survey.lengths;
         let bound = lengths.bound(axis).into_iter().chain(window).min();
         // A constant makes for cheaper addresses, unless it would waste much memory.

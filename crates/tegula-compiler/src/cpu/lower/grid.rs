@@ -76,7 +76,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn length(&mut self, axis: Axis) -> Reg {
+    pub(super) fn length(&mut self, axis: Axis) -> Reg {
         let (start, end) = self.range(axis, &Cursor::default());
         self.code.sub(end, start)
     }

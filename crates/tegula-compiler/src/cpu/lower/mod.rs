@@ -6,13 +6,17 @@
 mod access;
 mod across;
 mod along;
+mod atomic;
 mod buffer;
+mod combine;
 mod control;
 mod cursor;
 mod evaluate;
 mod fold;
+mod gather;
 mod grid;
 mod loops;
+mod order;
 mod pairs;
 mod prefetch;
 mod scan;
@@ -21,7 +25,7 @@ mod tile;
 mod transpose;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorRole, Value};
+use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorRole, Value, Write};
 
 use self::buffer::{Arena, Buffer};
 use self::cursor::Cursor;
@@ -188,12 +192,18 @@ impl Lowering<'_> {
         let op = &self.kernel.ops[id];
         match &op.kind {
             OpKind::Parallel { splits, body } => self.parallel(splits, body),
-            OpKind::Serial { split, reverse, init, body } => {
+            OpKind::Serial { split, reverse, init, body, .. } => {
                 self.serial(*split, *reverse, init, body, &op.results)
             }
             OpKind::If { condition, then, otherwise } => {
                 self.conditional(*condition, [then, otherwise], &op.results)
             }
+            OpKind::Store { access, value, write: Write::Atomic(op) } => {
+                self.atomic_stage(*op, access, *value)
+            }
+            OpKind::Gather { value, axis, index } => self.gather(*value, *axis, *index, op.results[0]),
+            OpKind::Order { keys, axis, ranks } => self.order(*keys, *axis, *ranks, op.results[0]),
+            OpKind::Combine { .. } => self.combine_tuples(id),
             OpKind::Store { .. } if self.plan.stages[id].joins_next => {}
             OpKind::Store { .. } => match self.plan.stages[id].producer {
                 Some(producer) => self.produce(producer, Destination::Store(id)),

@@ -104,7 +104,20 @@ impl<'a> Lowering<'a> {
             });
             return;
         }
-        let (start, end) = self.range(scan.axis, cursor);
+        self.fold_vectors_backwards(lanes, cursor, init, |this, vector, carry| {
+            vec![this.scan_vector(scan, carry[0], vector)]
+        });
+    }
+
+    /// Visits the vectors of a row from the last, which alone may be short.
+    pub(super) fn fold_vectors_backwards(
+        &mut self,
+        lanes: &LaneLoop<'a>,
+        cursor: &Cursor,
+        init: Vec<Reg>,
+        body: impl FnOnce(&mut Self, &Cursor, Vec<Reg>) -> Vec<Reg>,
+    ) {
+        let (start, end) = self.range(lanes.axis, cursor);
         let (length, width, zero, one) =
             (self.code.sub(end, start), self.code.size(lanes.width), self.code.int(0), self.code.int(1));
         let vectors = self.code.div_ceil(length, width);
@@ -112,8 +125,8 @@ impl<'a> Lowering<'a> {
             let number = this.mirrored(step, (zero, vectors));
             let distance = this.code.mul(number, width);
             let position = this.code.add(start, distance);
-            let vector = this.partial_vector(cursor, scan.axis, (position, end), lanes.width);
-            vec![this.scan_vector(scan, carry[0], &vector)]
+            let vector = this.partial_vector(cursor, lanes.axis, (position, end), lanes.width);
+            body(this, &vector, carry)
         });
     }
 

@@ -60,7 +60,7 @@ impl<'a> Lowering<'a> {
     /// A store and its companions.
     pub(super) fn writes_of(&self, id: OpId) -> Writes<'a> {
         let store = |&id: &OpId| match &self.kernel.ops[id].kind {
-            OpKind::Store { access, value } => {
+            OpKind::Store { access, value, .. } => {
                 Some(Store { access, value: *value, streaming: Streaming::Never })
             }
             _ => None,

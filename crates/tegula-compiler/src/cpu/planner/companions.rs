@@ -1,7 +1,7 @@
 //! Lets neighbouring stores share their loops, and so the loads and arithmetic that they have in common.
 
 use tegula_ir::index::Polynomial;
-use tegula_ir::{Access, AxisOrigin, AxisSet, OpId, OpKind, Region, TensorRole, Value};
+use tegula_ir::{Access, AxisOrigin, AxisSet, OpId, OpKind, Region, TensorRole, Value, Write};
 
 use super::Planner;
 
@@ -19,7 +19,7 @@ impl Planner<'_> {
         let mut group: Vec<OpId> = Vec::new();
         for &id in &region.ops {
             match &kernel.ops[id].kind {
-                OpKind::Store { .. } => {
+                OpKind::Store { write: Write::Exclusive | Write::Scatter, .. } => {
                     let can_join = group.len() < MAX_STORES
                         && group.iter().all(|&earlier| self.can_share_loops(earlier, id, independent));
                     if !(can_join && self.choices.pick(true, &[true, false])) {

@@ -45,6 +45,12 @@ impl Describer<'_> {
             OpKind::Parallel { .. } => return Some(format!("parallel over {}", blocks())),
             OpKind::Serial { .. } => return Some(format!("serial over {}", blocks())),
             OpKind::If { .. } => return Some("branch".to_owned()),
+            OpKind::Store { access, write: tegula_ir::Write::Atomic(_), .. } => {
+                return Some(format!("update {} atomically", kernel.tensors[access.tensor].name));
+            }
+            OpKind::Gather { axis, .. } => return Some(format!("gather along {}", self.name(*axis))),
+            OpKind::Order { axis, .. } => return Some(format!("order along {}", self.name(*axis))),
+            OpKind::Combine { axis, .. } => format!("combine tuples along {}", self.name(*axis)),
             OpKind::Store { access, .. } => format!("store to {}", kernel.tensors[access.tensor].name),
             OpKind::Reduce { op, axes, .. } => format!("{op:?} over {}", self.names(axes)).to_lowercase(),
             OpKind::Scan { axis, .. } => format!("scan along {}", self.name(*axis)),

@@ -6,6 +6,7 @@ mod cost;
 mod describe;
 mod prefetches;
 mod products;
+mod rearrangements;
 mod stages;
 mod storage;
 mod tiling;

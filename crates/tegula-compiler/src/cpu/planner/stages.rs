@@ -53,6 +53,9 @@ impl Planner<'_> {
                 OpKind::Store { .. } | OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
                     self.plan_stage(id, region, pass);
                 }
+                OpKind::Gather { .. } | OpKind::Order { .. } | OpKind::Combine { .. } => {
+                    self.plan_rearrangement(id, pass.is_final)
+                }
                 _ => self.plan_control(op, pass),
             }
         }

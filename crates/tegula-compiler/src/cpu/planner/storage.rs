@@ -5,7 +5,7 @@
 //! costly and would be worked out more than once.
 
 use cranelift_entity::SecondaryMap;
-use tegula_ir::{Access, Axis, Op, OpId, OpKind, Region, TensorId, Value};
+use tegula_ir::{Access, Axis, Op, OpId, OpKind, Region, TensorId, Value, Write};
 
 use super::Planner;
 use crate::cpu::plan::{Home, Schedule};
@@ -113,6 +113,10 @@ impl Planner<'_> {
             let (op, (start, end)) = (&kernel.ops[id], timeline.spans[id]);
             let later = &region.ops[number + 1..];
             match op.kind {
+                OpKind::Store { write: Write::Atomic(_), .. }
+                | OpKind::Gather { .. }
+                | OpKind::Order { .. }
+                | OpKind::Combine { .. } => self.place_unfused(id, timeline),
                 OpKind::Store { .. } | OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
                     self.place_stage(id, later, timeline);
                 }
@@ -137,6 +141,17 @@ impl Planner<'_> {
         let rank = self.survey.live_axes(value).len();
         timeline
             .read([value], Reader { time, stage: None, lane: self.plan.grains[value], rank, in_step: false });
+    }
+
+    /// An operation that shares its loops with no other.
+    fn place_unfused(&mut self, id: OpId, timeline: &mut Timeline) {
+        let op = &self.survey.kernel.ops[id];
+        // These read an element at a time, so whatever is costly had better be worked out beforehand, in vectors.
+        let is_scalar = matches!(op.kind, OpKind::Store { .. } | OpKind::Gather { .. });
+        let rank = if is_scalar { usize::MAX } else { self.survey.domain(&op.kind).len() };
+        let (time, lane) = (timeline.spans[id].0, self.plan.stages[id].lane);
+        timeline.read(op.kind.operands(), Reader { time, stage: None, lane, rank, in_step: false });
+        op.results.iter().for_each(|&result| self.plan.homes[result] = Home::Buffer);
     }
 
     fn place_stage(&mut self, id: OpId, later: &[OpId], timeline: &mut Timeline) {
@@ -254,8 +269,10 @@ impl Planner<'_> {
         let kernel = self.survey.kernel;
         let spoils = |store: OpId, reader: &Reader| {
             let time = timeline.runs_at[store];
-            let is_same =
-                kernel.ops[store].kind.access().is_some_and(|written| written.index == access.index);
+            let is_same = matches!(
+                &kernel.ops[store].kind,
+                OpKind::Store { access: written, write: Write::Exclusive, .. } if written.index == access.index
+            );
             time > timeline.spans[load].0
                 && match timeline.enclosing(later, reader) {
                     Some(outer) => time <= timeline.spans[outer].1,

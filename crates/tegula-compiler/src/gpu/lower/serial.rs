@@ -31,7 +31,7 @@ struct Walk<'w> {
 impl Lowering<'_> {
     pub(super) fn serial(&mut self, id: OpId) {
         let (plan, op, plain) = (self.plan, &self.kernel.ops[id], Loop::default());
-        let &OpKind::Serial { split, reverse, ref init, ref body } = &op.kind else { return };
+        let &OpKind::Serial { split, reverse, ref init, ref body, .. } = &op.kind else { return };
         let overlap = plan.loops.get(&id).unwrap_or(&plain);
         let adder = |carry| {
             body.ops

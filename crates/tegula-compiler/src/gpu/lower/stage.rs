@@ -72,7 +72,7 @@ impl Lowering<'_> {
 
     pub(super) fn store_frame(&mut self, id: OpId, frame: &Frame, stage: &Stage) {
         let op = &self.kernel.ops[id].kind;
-        let OpKind::Store { access, value } = op else { return };
+        let OpKind::Store { access, value, .. } = op else { return };
         let elements = self.evaluate_with(*value, frame, &stage.relays);
         match self.plan.window_stores.get(&id) {
             Some(window) => self.store_windows(access, window, &elements, &frame.layout),

@@ -107,7 +107,7 @@ impl Chunks {
             for (kind, partial) in kinds.into_iter().zip(&partials) {
                 let value = body.value(kind, body.kernel.tensors[partial.tensor].dtype, kept.clone());
                 let access = partial.access(body, split.number);
-                body.effect(OpKind::Store { access, value });
+                body.store(access, value);
             }
         });
         partials
@@ -165,7 +165,7 @@ impl Chunks {
         let (access, value) = self.load_all(out, &totals);
         let axes = out.kernel.axes_of(value).clone();
         let value = out.value(OpKind::Scan { op, axis: self.numbers, reverse, value }, dtype, axes);
-        out.effect(OpKind::Store { access, value });
+        out.store(access, value);
         self.carried.insert(scan, totals);
     }
 

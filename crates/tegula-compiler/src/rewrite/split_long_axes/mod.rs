@@ -11,14 +11,17 @@
 //!
 //! For a GPU, on which each nest is a launch, the outer nest stays a `parallel` and its programs run side by side.
 //!
+//! Folds are cut first, into [runs](folds). None is left afterwards.
+//!
 //! The chunks depend on the class alone, so results do not change with the number of threads.
 
 mod chunks;
+mod folds;
 
 use std::collections::HashSet;
 
 use tegula_ir::{
-    Axis, AxisOrigin, AxisSet, Kernel, Location, OpId, OpKind, Region, Split, TensorRole, Value,
+    Axis, AxisOrigin, AxisSet, Kernel, Location, OpId, OpKind, Region, Split, TensorRole, Value, Write,
 };
 
 use self::chunks::Chunks;
@@ -60,6 +63,7 @@ impl Splitting {
 }
 
 pub(crate) fn split_long_axes(kernel: &mut Kernel, class: &Class, splitting: Splitting) {
+    folds::split_folds(kernel, class, splitting);
     let original = kernel.clone();
     let survey = Survey::new(&original, class);
     // Launch-uniform values go first, because the sizes of partial results are made from them.
@@ -242,9 +246,10 @@ impl Splitter<'_> {
     fn can_repeat(&self, kernel: &Kernel, op: &OpKind, axis: Axis, fresh: &HashSet<Value>) -> bool {
         values_along(kernel, op.operands(), axis).into_iter().all(|value| match kernel.definition(value) {
             Some(OpKind::Load { access, .. }) => {
-                let overwrites_others = op
-                    .access()
-                    .is_some_and(|store| store.tensor == access.tensor && store.index != access.index);
+                let overwrites_others = op.access().is_some_and(|store| {
+                    store.tensor == access.tensor
+                        && (store.index != access.index || op.write() != Some(Write::Exclusive))
+                });
                 let is_partial = !self.original.tensors.is_valid(access.tensor);
                 kernel.tensors[access.tensor].role == TensorRole::Input
                     || is_partial
@@ -253,8 +258,8 @@ impl Splitter<'_> {
             Some(OpKind::Scan { axis: scanned, .. }) if *scanned == axis => {
                 self.is_small(&kernel.axes_of(value).without(axis))
             }
+            Some(OpKind::Gather { .. } | OpKind::Order { .. }) | None => false,
             Some(other) => other.regions().is_empty(),
-            None => false,
         })
     }
 
@@ -289,7 +294,7 @@ fn serialize(kernel: &mut Kernel, splits: &[Split], body: Vec<OpId>, location: &
     splits.iter().rev().fold(body, |ops, &split| {
         let body = Region { ops, ..Region::default() };
         vec![kernel.add_op(
-            OpKind::Serial { split, reverse: false, init: Vec::new(), body },
+            OpKind::Serial { split, reverse: false, init: Vec::new(), body, merge: None },
             [],
             location.clone(),
         )]

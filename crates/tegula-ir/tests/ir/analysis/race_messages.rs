@@ -5,7 +5,8 @@ use tegula_ir::Diagnostic;
 use super::sketch::{Launch, Sketch, build, each, free, tile};
 
 const OWN_ELEMENTS: &str = "give each its own elements, with an index that adds up positions times literals, \
-     extents or scalars; or walk `n` with `serial` and `each()`, where a later write replaces an earlier one";
+     extents or scalars; or walk `n` with `serial` and `each()`, where a later write replaces an earlier one; \
+     or use `scatter`, which needs no proof";
 
 /// The diagnostic, a line for each part.
 fn parts(error: &Diagnostic) -> Vec<String> {

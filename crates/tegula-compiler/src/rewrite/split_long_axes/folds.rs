@@ -1,0 +1,320 @@
+//! Cuts a fold into runs when its nest has too few programs. Every other fold becomes a plain `serial`.
+//!
+//! ```text
+//! parallel(heads, |h| {                    parallel((heads, runs.each()), |(h, r)| {
+//!     let c = fold(keys, init, step, merge);    partial.store((h, r), serial(run(keys, r), init, step));
+//!     finish(c);                       ⟶   });
+//! });                                      parallel(heads, |h| {
+//!                                              finish(serial(runs.each(), init, |c, r| merge(c, partial.load((h, r)))));
+//!                                          });
+//! ```
+//!
+//! A class spans too many lengths to fix the size of a run, so the launch works out their number from its extents.
+
+use std::collections::HashMap;
+
+use cranelift_entity::EntitySet;
+use tegula_ir::{
+    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, Op, OpId, OpKind,
+    Region, Split, TensorDef, TensorId, TensorRole, Value,
+};
+
+use super::{MAX_KEPT_AXES, SHARED_BLOCK, Splitting};
+use crate::Class;
+use crate::rewrite::copy::Copier;
+use crate::rewrite::edit::{Appender, count_uses, region_mut, replace_uses};
+use crate::survey::Survey;
+
+/// The elements that one carry of one run may have, over all programs.
+const MAX_PARTIAL_VOLUME: u64 = 1 << 20;
+/// Runs are multiples of this many positions, if they are that long, so that few blocks come out short.
+const GRANULE: u64 = 128;
+/// Sums of positions and block sizes up to this cannot overflow.
+const MAX_BLOCK: u64 = 1 << 32;
+
+pub(super) fn split_folds(kernel: &mut Kernel, class: &Class, splitting: Splitting) {
+    let original = kernel.clone();
+    let survey = Survey::new(&original, class);
+    let is_uniform =
+        |&id: &OpId| original.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
+    let (prologue, rest): (Vec<OpId>, Vec<OpId>) = original.body.ops.iter().copied().partition(is_uniform);
+    let mut cutter = Cutter { survey, splitting, prologue };
+    let rest = cutter.cut_among(kernel, &rest);
+    kernel.body.ops = [cutter.prologue, rest].concat();
+    for op in kernel.ops.values_mut() {
+        if let OpKind::Serial { merge, .. } = &mut op.kind {
+            *merge = None;
+        }
+    }
+}
+
+struct Cutter<'a> {
+    /// Of the kernel before any fold was cut.
+    survey: Survey<'a>,
+    splitting: Splitting,
+    /// The launch-uniform operations.
+    prologue: Vec<OpId>,
+}
+
+/// A fold, and where it is.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    fold: OpId,
+    /// Those of the nest whose body holds it. None at the top level.
+    splits: &'a [Split],
+    /// What that body does before it.
+    before: &'a [OpId],
+}
+
+impl Cutter<'_> {
+    /// Rewrites operations that run outside any nest.
+    fn cut_among(&mut self, kernel: &mut Kernel, old_ops: &[OpId]) -> Vec<OpId> {
+        let mut ops = Vec::new();
+        for &id in old_ops {
+            match kernel.ops[id].kind.clone() {
+                OpKind::Parallel { splits, body } => {
+                    for place in 0..body.ops.len() {
+                        let site =
+                            Site { fold: body.ops[place], splits: &splits, before: &body.ops[..place] };
+                        if let Some(least) = self.least_run(site).filter(|_| self.can_go_first(site, &body)) {
+                            ops.push(self.cut(kernel, site, least));
+                        }
+                    }
+                }
+                _ if let site = (Site { fold: id, splits: &[], before: &[] })
+                    && let Some(least) = self.least_run(site) =>
+                {
+                    ops.push(self.cut(kernel, site, least));
+                }
+                kind @ (OpKind::Serial { .. } | OpKind::If { .. }) => {
+                    for (number, region) in kind.regions().into_iter().enumerate() {
+                        region_mut(kernel, id, number).ops = self.cut_among(kernel, &region.ops);
+                    }
+                }
+                _ => {}
+            }
+            ops.push(id);
+        }
+        ops
+    }
+
+    /// The fewest positions that are worth a run, if this is a fold that is worth cutting.
+    fn least_run(&self, site: Site<'_>) -> Option<u64> {
+        let (kernel, lengths) = (self.survey.kernel, &self.survey.lengths);
+        let OpKind::Serial { split, init, body, merge: Some(_), .. } = &kernel.ops[site.fold].kind else {
+            return None;
+        };
+        let mut work = 1;
+        kernel.walk(body, &mut |_, op| {
+            let axes = kernel.union_of_axes(op.kind.operands());
+            if axes.contains(split.block) || lengths.is_unit(split.block) {
+                work = lengths.volume(&axes.without(split.block)).max(work);
+            }
+        });
+        let least = 1 << (2 * self.splitting.least_volume / work).max(1).ilog2();
+        let least = lengths.block_size(split.block).unwrap_or(1).max(least);
+        let counts = site
+            .splits
+            .iter()
+            .map(|outer| lengths.estimate(outer.span).div_ceil(self.usual_size(outer.block)));
+        let is_small = |&carry: &Value| {
+            let (apart, kept) = dimensions(kernel, site.splits, carry);
+            let axes = apart.iter().map(|outer| outer.span).chain(kept.iter());
+            let volume = axes.map(|axis| lengths.estimate(kernel.root(axis))).fold(1, u64::saturating_mul);
+            apart.len() + kept.len() <= MAX_KEPT_AXES && volume <= MAX_PARTIAL_VOLUME
+        };
+        let is_starved = counts.fold(1, u64::saturating_mul) <= self.splitting.few_programs;
+        (is_starved && least < lengths.estimate(split.span).min(MAX_BLOCK) && init.iter().all(is_small))
+            .then_some(least)
+    }
+
+    fn usual_size(&self, block: Axis) -> u64 {
+        self.survey.lengths.block_size(block).unwrap_or(SHARED_BLOCK).min(MAX_BLOCK)
+    }
+
+    /// Whether the fold and all before it give the same if they run before the nest.
+    fn can_go_first(&self, site: Site<'_>, body: &Region) -> bool {
+        let kernel = self.survey.kernel;
+        let mut written = EntitySet::new();
+        kernel.walk(body, &mut |_, op| {
+            written.extend(op.kind.write().and(op.kind.access()).map(|store| store.tensor))
+        });
+        let (first, mut is_apart) =
+            (Region { ops: [site.before, &[site.fold]].concat(), ..Region::default() }, true);
+        kernel.walk(&first, &mut |_, op| {
+            is_apart &= op.kind.access().is_none_or(|access| !written.contains(access.tensor))
+        });
+        is_apart
+    }
+
+    /// Turns the fold into the loop that merges the runs, and returns the nest that works them out.
+    fn cut(&mut self, kernel: &mut Kernel, site: Site<'_>, least: u64) -> OpId {
+        self.pin_visible_blocks(kernel, site);
+        let runs = self.count_runs(kernel, site, least);
+        let Op { results, location, .. } = kernel.ops[site.fold].clone();
+        let partial = |&carry: &Value| {
+            let (apart, kept) = dimensions(kernel, site.splits, carry);
+            let axes = apart.iter().map(|outer| outer.span).chain([runs]).chain(kept.iter());
+            let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
+            let (name, dtype, location) = ("partial".to_owned(), kernel.dtype(carry), location.clone());
+            kernel.tensors.push(TensorDef { name, dtype, role: TensorRole::Scratch, shape, location })
+        };
+        let partials: Vec<TensorId> = results.iter().map(partial).collect();
+        let nest = work_out_runs(kernel, site, runs, least, &partials);
+        merge_runs(kernel, site, runs, &partials);
+        nest
+    }
+
+    /// The two nests may cut a free block differently only if that cannot show.
+    fn pin_visible_blocks(&self, kernel: &mut Kernel, site: Site<'_>) {
+        let uses = count_uses(kernel);
+        for split in site.splits {
+            let AxisDef { start, end, .. } = kernel.axes[split.block];
+            let is_kept = kernel.ops[site.fold]
+                .results
+                .iter()
+                .all(|&carry| kernel.axes_of(carry).contains(split.block));
+            if let AxisOrigin::Block { pinned: pinned @ None, .. } = &mut kernel.axes[split.block].origin
+                && (!is_kept || uses[start] + uses[end] > 0)
+            {
+                *pinned =
+                    Some(self.survey.lengths.estimate(split.span).next_power_of_two().min(SHARED_BLOCK));
+            }
+        }
+    }
+
+    /// An axis of as many runs as fill the device, or as are worth having.
+    fn count_runs(&mut self, kernel: &mut Kernel, site: Site<'_>, least: u64) -> Axis {
+        // A GPU holds about two programs in each multiprocessor. Threads need more to share them evenly.
+        let wanted = self.splitting.few_programs * if self.splitting.side_by_side.is_some() { 2 } else { 4 };
+        let sizes: Vec<u64> = site.splits.iter().map(|split| self.usual_size(split.block)).collect();
+        let (span, location) =
+            (kernel.ops[site.fold].kind.splits()[0].span, kernel.ops[site.fold].location.clone());
+        let out = &mut Appender { kernel, ops: &mut self.prologue, location: location.clone() };
+        let count_pieces = |out: &mut Appender<'_>, span: Axis, size: u64| {
+            let size = out.constant(size.cast_signed());
+            div_ceil(out, out.kernel.axes[out.kernel.root(span)].end, size)
+        };
+        let mut count = out.constant(wanted.cast_signed());
+        for (split, size) in site.splits.iter().zip(sizes) {
+            let blocks = count_pieces(out, split.span, size);
+            count = binary(out, BinaryOp::Div, count, blocks);
+        }
+        let (worthwhile, start, one) =
+            (count_pieces(out, span, least), out.constant(0_i64), out.constant(1_i64));
+        let count = binary(out, BinaryOp::Minimum, count, worthwhile);
+        let end = binary(out, BinaryOp::Maximum, count, one);
+        kernel.axes.push(AxisDef { name: "runs".to_owned(), start, end, origin: AxisOrigin::Whole, location })
+    }
+}
+
+fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, partials: &[TensorId]) -> OpId {
+    let (mut copier, mut fold) = (Copier::default(), kernel.ops[site.fold].clone());
+    let (location, carries) = (fold.location.clone(), fold.results.clone());
+    let mut splits: Vec<Split> = site.splits.iter().map(|&split| copier.split(kernel, split)).collect();
+    let run = kernel.add_split(runs, Some(1), location.clone());
+    let mut ops = copier.ops(kernel, site.before);
+    let out = &mut Appender { kernel, ops: &mut ops, location: location.clone() };
+
+    let mut blocks_before = None;
+    if let OpKind::Serial { split, merge, .. } = &mut fold.kind {
+        let pinned = if let AxisOrigin::Block { pinned, .. } = out.kernel.axes[split.block].origin {
+            pinned
+        } else {
+            None
+        };
+        let span = copier.axis(out.kernel, split.span);
+        let (range, granules_before) = run_of(out, span, run, pinned.unwrap_or(least.min(GRANULE)));
+        (split.span, *merge, blocks_before) = (range, None, pinned.and(Some(granules_before)));
+    }
+    let serial = copier.op(out.kernel, fold);
+    out.ops.push(serial);
+    if let Some(blocks_before) = blocks_before {
+        renumber_blocks(out.kernel, serial, blocks_before);
+    }
+    for (place, &tensor) in partials.iter().enumerate() {
+        // The dimensions follow the age of the original axes, which their copies need not keep.
+        let (apart, kept) = dimensions(out.kernel, site.splits, carries[place]);
+        let numbers =
+            site.splits.iter().zip(&splits).filter(|pair| apart.contains(pair.0)).map(|pair| pair.1.number);
+        let kept: Vec<Axis> = kept.iter().map(|axis| copier.axis(out.kernel, axis)).collect();
+        let access = partial_access(out, tensor, numbers.chain([run.number]), kept);
+        out.store(access, out.kernel.ops[serial].results[place]);
+    }
+    splits.push(run);
+    kernel.add_op(OpKind::Parallel { splits, body: Region { ops, ..Region::default() } }, [], location)
+}
+
+/// The positions of `span` that `run` takes, in whole granules, and how many granules lie before them.
+fn run_of(out: &mut Appender<'_>, span: Axis, run: Split, granule: u64) -> (Axis, Value) {
+    let (whole, granule) = (out.kernel.axes[span].clone(), out.constant(granule.cast_signed()));
+    let length = binary(out, BinaryOp::Sub, whole.end, whole.start);
+    let granules = div_ceil(out, length, granule);
+    let share = div_ceil(out, granules, out.kernel.axes[run.span].end);
+    let before = binary(out, BinaryOp::Mul, share, run.number);
+    let mut advance = |position, granules| {
+        let distance = binary(out, BinaryOp::Mul, granules, granule);
+        let reached = binary(out, BinaryOp::Add, position, distance);
+        binary(out, BinaryOp::Minimum, reached, whole.end)
+    };
+    let start = advance(whole.start, before);
+    let end = advance(start, share);
+    (out.kernel.axes.push(AxisDef { start, end, origin: AxisOrigin::Range(span), ..whole }), before)
+}
+
+/// Makes the blocks of `serial` count from `first`.
+fn renumber_blocks(kernel: &mut Kernel, serial: OpId, first: Value) {
+    let (number, location) =
+        (kernel.ops[serial].kind.splits()[0].number, kernel.ops[serial].location.clone());
+    let sum = OpKind::Map(Elementwise::Binary(BinaryOp::Add), [first, number].into_iter().collect());
+    let id = kernel.add_op(sum.clone(), [(DType::I64, AxisSet::new())], location);
+    replace_uses(kernel, &HashMap::from([(number, kernel.ops[id].results[0])]));
+    kernel.ops[id].kind = sum;
+    region_mut(kernel, serial, 0).ops.insert(0, id);
+}
+
+fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[TensorId]) {
+    let Op { kind, location, .. } = kernel.ops[site.fold].clone();
+    let OpKind::Serial { reverse, init, merge: Some(merge), .. } = kind else { return };
+    let (earlier, later) = merge.params.split_at(init.len());
+    let (split, mut ops, mut loaded) =
+        (kernel.add_split(runs, Some(1), location.clone()), Vec::new(), HashMap::new());
+    let out = &mut Appender { kernel, ops: &mut ops, location };
+    for (&carry, &tensor) in later.iter().zip(partials) {
+        let (apart, kept) = dimensions(out.kernel, site.splits, carry);
+        let numbers = apart.iter().chain([&split]).map(|split| split.number);
+        let access = partial_access(out, tensor, numbers, kept.iter());
+        loaded.insert(carry, out.value(OpKind::Load { access, fill: None }, out.kernel.dtype(carry), kept));
+    }
+    let body = Region { params: earlier.to_vec(), ops: [ops, merge.ops].concat(), results: merge.results };
+    kernel.ops[site.fold].kind = OpKind::Serial { split, reverse, init, body, merge: None };
+    replace_uses(kernel, &loaded);
+}
+
+/// A carry's partial results have a dimension for each block that it lacks, one for the runs, and its own axes.
+fn dimensions(kernel: &Kernel, splits: &[Split], carry: Value) -> (Vec<Split>, AxisSet) {
+    let kept = kernel.axes_of(carry).clone();
+    (splits.iter().copied().filter(|split| !kept.contains(split.block)).collect(), kept)
+}
+
+fn partial_access(
+    out: &mut Appender<'_>,
+    tensor: TensorId,
+    numbers: impl Iterator<Item = Value>,
+    kept: impl IntoIterator<Item = Axis>,
+) -> Access {
+    let positions =
+        kept.into_iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));
+    Access { tensor, index: numbers.chain(positions).collect(), mask: None }
+}
+
+fn binary(out: &mut Appender<'_>, op: BinaryOp, left: Value, right: Value) -> Value {
+    out.map(Elementwise::Binary(op), &[left, right])
+}
+
+fn div_ceil(out: &mut Appender<'_>, count: Value, size: Value) -> Value {
+    let one = out.constant(1_i64);
+    let padding = binary(out, BinaryOp::Sub, size, one);
+    let padded = binary(out, BinaryOp::Add, count, padding);
+    binary(out, BinaryOp::Div, padded, size)
+}

@@ -1,0 +1,62 @@
+//! `sort` and `top_k`, against the standard library's stable sort.
+
+use std::cmp::Ordering;
+
+use tegula::{Device, Float, Tensor, bf16};
+
+/// Rows and columns: short and long enough for both ways of ordering.
+const SHAPES: [[usize; 2]; 6] = [[3, 0], [1, 1], [5, 7], [4, 64], [3, 65], [2, 3001]];
+
+fn devices() -> impl Iterator<Item = Device> {
+    tegula_testing::devices().filter(|device| device.cuda_index().is_none())
+}
+
+/// Rows with many ties, and every kind of special value.
+fn rows([rows, cols]: [usize; 2]) -> Vec<f32> {
+    let special = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, -0.0, 1e-40, 2.5];
+    let mut random = fastrand::Rng::with_seed(cols as u64);
+    (0..rows * cols)
+        .map(|_| special.get(random.usize(..40)).copied().unwrap_or(random.f32() * 200.0 - 100.0))
+        .collect()
+}
+
+fn ascending(left: f32, right: f32) -> Ordering {
+    left.partial_cmp(&right).unwrap_or(left.is_nan().cmp(&right.is_nan()))
+}
+
+/// Checks `top_k` if there is a `k`, and else `sort`.
+fn check<T: Float + Into<f32>>(narrow: fn(f32) -> T, shape: [usize; 2], k: Option<usize>) {
+    let (x, [count, cols]) = (Vec::from_iter(rows(shape).into_iter().map(narrow)), shape);
+    let mut expected = Vec::new();
+    for row in 0..count {
+        let mut entries: Vec<(f32, i64)> =
+            x[row * cols..][..cols].iter().map(|&value| value.into()).zip(0..).collect();
+        entries.sort_by(
+            |left, right| if k.is_some() { ascending(right.0, left.0) } else { ascending(left.0, right.0) },
+        );
+        entries.resize(k.unwrap_or(cols), (f32::NEG_INFINITY, -1));
+        expected.extend(entries.into_iter().map(|(value, position)| (value.to_bits(), position)));
+    }
+    for device in devices() {
+        let (x, outputs) = (Tensor::from_slice(&device, &x, shape).unwrap(), [count, k.unwrap_or(cols)]);
+        let (mut values, mut positions) =
+            (Tensor::<T>::zeros(&device, outputs).unwrap(), Tensor::zeros(&device, outputs).unwrap());
+        let launch = if k.is_some() { tegula_kernels::top_k } else { tegula_kernels::sort };
+        launch(&x, &mut values, &mut positions).unwrap();
+        let bits = values.to_vec().unwrap().into_iter().map(|value| Into::<f32>::into(value).to_bits());
+        assert_eq!(Vec::from_iter(bits.zip(positions.to_vec().unwrap())), expected, "{shape:?}, {k:?}");
+    }
+}
+
+#[test]
+fn sort_is_stable_and_puts_nan_last() {
+    SHAPES.into_iter().for_each(|shape| check(f32::from, shape, None));
+    check(bf16::from_f32, [2, 3001], None);
+}
+
+#[test]
+fn top_k_is_stable_and_marks_what_is_missing() {
+    SHAPES.into_iter().for_each(|shape| check(f32::from, shape, Some(8)));
+    [0, 1, 64, 100].into_iter().for_each(|k| check(f32::from, [2, 3001], Some(k)));
+    check(bf16::from_f32, [2, 3001], Some(8));
+}
