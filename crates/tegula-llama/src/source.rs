@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
 use serde::de::DeserializeOwned;
 
@@ -41,12 +41,16 @@ impl Source {
         let Some(repository) = &self.repository else {
             return Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.exists()));
         };
-        match repository.get(file) {
-            Err(ApiError::RequestError(error)) if matches!(*error, ureq::Error::Status(404, _)) => Ok(None),
-            // The client's message repeats its causes, so they are dropped.
-            Err(error) => Err(anyhow::anyhow!("cannot fetch {file} of {self}: {error}")),
-            Ok(path) => Ok(Some(path)),
-        }
+        let error = match repository.get(file) {
+            Ok(path) => return Ok(Some(path)),
+            Err(ApiError::RequestError(error)) => match *error {
+                ureq::Error::Status(404, _) => return Ok(None),
+                ureq::Error::Status(401 | 403, _) => "it does not exist, or needs a token in HF_TOKEN".into(),
+                other => other.to_string(),
+            },
+            Err(other) => other.to_string(),
+        };
+        bail!("cannot fetch {file} of {self}: {error}")
     }
 }
 
