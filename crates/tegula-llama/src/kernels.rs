@@ -68,15 +68,25 @@ pub(crate) fn attend_newest(
 ) {
     parallel((kv_heads.each(), group), |(h, g)| {
         let query = queries.load((h, g, d)) * scale;
-        let init = (full::<f32>(g, f32::NEG_INFINITY), zeros::<f32>(g), zeros::<f32>((g, d)));
-        let (_, total, acc) = serial(capacity.range(0, length.load(())), init, |(top, total, acc), j| {
+        let step = |mix, j: Block| {
             let scores = dot(query, keys.load((h, j, d)), d);
-            let new_top = top.maximum(scores.max(j));
-            let (weights, fade) = ((scores - new_top).exp(), (top - new_top).exp());
-            (new_top, total * fade + weights.sum(j), mma(weights, values.load((h, j, d)), acc * fade))
-        });
-        out.store((h, g, d), acc / total);
+            let top = scores.max(j);
+            let weights = (scores - top).exp();
+            merge(mix, [top, weights.sum(j), dot(weights, values.load((h, j, d)), j)])
+        };
+        let nothing = [full(g, f32::MIN), zeros(g), zeros((g, d))];
+        let [_, total, sum] = fold(capacity.range(0, length.load(())), nothing, step, merge);
+        out.store((h, g, d), sum / total);
     });
+}
+
+/// A softmax over some keys: their top score, and relative to it the sums of weights and of weighted values.
+type Mix = [Tile<f32>; 3];
+
+fn merge([top_a, total_a, sum_a]: Mix, [top_b, total_b, sum_b]: Mix) -> Mix {
+    let top = top_a.maximum(top_b);
+    let (fade_a, fade_b) = ((top_a - top).exp(), (top_b - top).exp());
+    [top, total_a * fade_a + total_b * fade_b, sum_a * fade_a + sum_b * fade_b]
 }
 
 /// `y = silu(n · gateᵀ) · (n · upᵀ)`, where `n` is `x` normalised.

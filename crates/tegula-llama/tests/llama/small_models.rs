@@ -17,6 +17,17 @@ const STEPS: usize = 5;
 const TOLERANCE: f64 = 1e-4;
 
 fn check(model: &RandomModel, folder: &TempDir, prompt_tokens: usize, devices: impl Iterator<Item = Device>) {
+    check_start(model, folder, prompt_tokens, STEPS, devices);
+}
+
+/// Checks the first of `count` tokens.
+fn check_start(
+    model: &RandomModel,
+    folder: &TempDir,
+    prompt_tokens: usize,
+    count: usize,
+    devices: impl Iterator<Item = Device>,
+) {
     let checkpoint = Checkpoint::open(&Source::new(name_of(folder)).unwrap()).unwrap();
     let mut random = fastrand::Rng::with_seed(2);
     let prompt: Vec<u32> =
@@ -24,7 +35,7 @@ fn check(model: &RandomModel, folder: &TempDir, prompt_tokens: usize, devices: i
     for device in devices {
         let mut oracle = Oracle::new(model);
         let mut expected = prompt.iter().fold(Vec::new(), |_, &token| oracle.read(token));
-        let mut generation = Generation::new(&checkpoint, &device, &prompt, STEPS).unwrap();
+        let mut generation = Generation::new(&checkpoint, &device, &prompt, count).unwrap();
         for step in 0..STEPS {
             let token = generation.next().unwrap().unwrap();
             let logits = generation.logits().unwrap();
@@ -38,7 +49,7 @@ fn check(model: &RandomModel, folder: &TempDir, prompt_tokens: usize, devices: i
             }
             expected = oracle.read(token);
         }
-        assert!(generation.next().is_none());
+        assert_eq!(generation.next().is_some(), count > STEPS);
     }
 }
 
@@ -54,15 +65,15 @@ fn a_prompt_of_one_token() {
     check(&model, &model.save(1), 1, devices());
 }
 
-/// The sizes are aligned as published ones are, which gives other code on a GPU.
+/// The sizes are aligned as published ones are, and the cache is long enough to be cut into runs, most of them empty.
 #[test]
-fn a_prompt_of_several_chunks() {
+fn a_prompt_of_several_chunks_in_a_long_cache() {
     let sizes = json!({
         "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1,
         "head_dim": 16,
     });
     let model = RandomModel::new(Dtype::BF16, sizes);
-    check(&model, &model.save(1), 259, devices_but(&["reference"]));
+    check_start(&model, &model.save(1), 259, 1500, devices_but(&["reference"]));
 }
 
 #[test]
