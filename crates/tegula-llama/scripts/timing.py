@@ -70,5 +70,5 @@ def compare(ours: Callable[[], Speeds], peers: Mapping[str, Callable[[], Speeds]
     for phase in ("prefill", "decoding"):
         columns = [[getattr(speeds, phase) for speeds in column] for column in results.values()]
         ratios = [first / max(others) for first, *others in zip(*columns, strict=True)]
-        cells = [spread(column, 0) for column in columns]
+        cells = [spread(column, 1) for column in columns]
         print(f"| {phase.capitalize()} | {' | '.join(cells)} | {spread(ratios, 2)} |")
