@@ -73,7 +73,8 @@ pub fn paged_attention<T: Float<Wide = f32>>(
     parallel((batch.each(), kv_heads.each(), members), |(b, h, i)| {
         let query = q.load((b, h * members.len() + i, d));
         let step = |mix, j: Block| {
-            let (number, row) = (table.load((b, j / page.len())), j % page.len());
+            let slot = j / page.len();
+            let (number, row) = (table.load((b, slot)), j - slot * page.len());
             let scores = dot(query, k_pages.load((number, h, row, d)), d) * rate;
             absorb(mix, scores, j, || v_pages.load((number, h, row, dv)))
         };

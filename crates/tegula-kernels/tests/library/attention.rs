@@ -1,7 +1,7 @@
 //! Attention.
 
 use tegula::DType::{BF16, F16, F32};
-use tegula::{ErrorKind, Tensor};
+use tegula::{Arg, ErrorKind, Tensor};
 use tegula_kernels::catalogue::Value;
 
 use crate::harness::{Array, Case, Expected, case, check, drift, exactly, rounding, within};
@@ -137,6 +137,26 @@ fn paged_attention_follows_the_table_and_reads_nothing_past_a_length() {
             };
             (0..batch).flat_map(attend).collect()
         });
+    }
+}
+
+#[test]
+fn only_decoding_over_a_long_cache_is_cut_into_runs() {
+    for device in tegula_testing::devices_but(&["reference"]) {
+        for (queries, keys, is_cut) in [(1, 4096, true), (1, 60, false), (2, 4096, false)] {
+            let zeros = |heads, length| Tensor::<f32>::zeros(&device, [1, heads, length, 64]).unwrap();
+            let (q, cache, mut out) = (zeros(4, queries), zeros(1, keys), zeros(4, queries));
+            let args = [
+                Arg::input(&q),
+                Arg::input(&cache),
+                Arg::input(&cache),
+                Arg::output(&mut out),
+                Arg::scalar(1.0_f32),
+            ];
+            let explanation = tegula_kernels::attention_kernel::<f32>(true).explain(&args).unwrap();
+            assert_eq!(explanation.ir().contains("of runs"), is_cut, "{}", explanation.ir());
+            assert_eq!(explanation.ir().matches(" mma ").count(), 2, "only one arm is compiled");
+        }
     }
 }
 

@@ -4,20 +4,24 @@ use std::cmp::Ordering;
 
 use tegula::{Device, Float, Tensor, bf16};
 
-/// Rows and columns: short and long enough for both ways of ordering.
-const SHAPES: [[usize; 2]; 6] = [[3, 0], [1, 1], [5, 7], [4, 64], [3, 65], [2, 3001]];
+/// Rows and columns: short and long enough for every way of ordering.
+const SHAPES: [[usize; 2]; 6] = [[3, 0], [1, 1], [5, 7], [4, 160], [3, 161], [4, 3001]];
 
 fn devices() -> impl Iterator<Item = Device> {
     tegula_testing::devices().filter(|device| device.cuda_index().is_none())
 }
 
-/// Rows with many ties, and every kind of special value.
+/// A row with ties and every kind of special value, a plain one, a rising one, and then constant ones.
 fn rows([rows, cols]: [usize; 2]) -> Vec<f32> {
     let special = [f32::NAN, -f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, -0.0, 1e-40, 2.5];
     let mut random = fastrand::Rng::with_seed(cols as u64);
-    (0..rows * cols)
-        .map(|_| special.get(random.usize(..40)).copied().unwrap_or(random.f32() * 200.0 - 100.0))
-        .collect()
+    let element = |place: usize| match place / cols {
+        0 => special.get(random.usize(..40)).copied().unwrap_or(random.f32() * 200.0 - 100.0),
+        1 => random.f32(),
+        2 => (place / 2) as f32,
+        _ => f32::NEG_INFINITY,
+    };
+    (0..rows * cols).map(element).collect()
 }
 
 fn ascending(left: f32, right: f32) -> Ordering {
@@ -51,12 +55,12 @@ fn check<T: Float + Into<f32>>(narrow: fn(f32) -> T, shape: [usize; 2], k: Optio
 #[test]
 fn sort_is_stable_and_puts_nan_last() {
     SHAPES.into_iter().for_each(|shape| check(f32::from, shape, None));
-    check(bf16::from_f32, [2, 3001], None);
+    check(bf16::from_f32, [4, 3001], None);
 }
 
 #[test]
 fn top_k_is_stable_and_marks_what_is_missing() {
     SHAPES.into_iter().for_each(|shape| check(f32::from, shape, Some(8)));
-    [0, 1, 64, 100].into_iter().for_each(|k| check(f32::from, [2, 3001], Some(k)));
-    check(bf16::from_f32, [2, 3001], Some(8));
+    [0, 1, 32, 33, 64, 100].into_iter().for_each(|k| check(f32::from, [4, 3001], Some(k)));
+    check(bf16::from_f32, [4, 3001], Some(8));
 }

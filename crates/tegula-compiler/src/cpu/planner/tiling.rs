@@ -68,9 +68,11 @@ impl Planner<'_> {
         vary: bool,
     ) -> SmallVec<[(Axis, u32); 2]> {
         let is_search = matches!(op.kind, OpKind::Reduce { op, .. } if op.combiner().is_none());
+        // What lacks the lane axis, such as the row that a gather picks, is worked out before the loop.
         let is_light = self
             .inputs(terms.iter().copied())
             .iter()
+            .filter(|&&value| self.has_axis(value, lane))
             .map(|&value| vectors::slots(&self.survey, value))
             .sum::<u32>()
             <= 12;
@@ -80,7 +82,11 @@ impl Planner<'_> {
             axes.extend(kept.iter().next_back());
         }
         let axes = axes.into_iter().filter(|_| is_light);
-        let choose = |(axis, count)| (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count });
+        let choose = |(axis, count): (Axis, u64)| {
+            // Beyond the axis's end, the last position would be worked out again.
+            let count = count.min(self.survey.lengths.estimate(axis)) as u32;
+            (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count })
+        };
         axes.zip(counts).map(choose).collect()
     }
 

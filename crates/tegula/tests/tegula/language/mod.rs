@@ -4,6 +4,7 @@ mod axes;
 mod blocking_mistakes;
 mod control;
 mod debugging;
+mod experts;
 mod folds;
 mod mistakes;
 mod operations;
