@@ -1,5 +1,7 @@
 //! Elements of any type, as bytes and as numbers.
 
+use std::ops::RangeInclusive;
+
 use fastrand::Rng;
 use tegula::{DType, bf16, f16};
 
@@ -36,6 +38,13 @@ pub(super) fn random(layout: &Layout, random: &mut Rng) -> Result<Array> {
             }
         }
         rest.chunks_mut(PERIOD * width).for_each(|chunk| chunk.copy_from_slice(&period[..chunk.len()]));
+    })
+}
+
+/// `i64`s drawn from `range`.
+pub(super) fn indices(layout: &Layout, range: RangeInclusive<i64>, random: &mut Rng) -> Result<Array> {
+    filled(layout, |buffer| {
+        buffer.as_chunks_mut().0.fill_with(|| random.i64(range.clone()).to_ne_bytes());
     })
 }
 

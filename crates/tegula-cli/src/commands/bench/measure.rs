@@ -1,6 +1,7 @@
 //! Checks and times one call.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -9,7 +10,7 @@ use tegula::{Arg, Device, Graph, Kernel};
 use super::work::Work;
 use super::{check, elements};
 use crate::call::typical::{self, Size};
-use crate::call::{Call, Operand, Request, words};
+use crate::call::{Call, Operand, Request, Slot, words};
 use crate::error::Result;
 
 const SEED: u64 = 1;
@@ -30,12 +31,27 @@ pub(super) struct Timing {
     pub(super) best: f64,
 }
 
+/// What an input of indices or lengths must hold, or the kernel would skip most of its work.
+fn index_range(call: &Call, slot: &Slot) -> Option<RangeInclusive<i64>> {
+    let extent = |name| call.extent(name).map(|length| length as i64);
+    let below = |name| Some(0..=extent(name)?.max(1) - 1);
+    match (call.entry.name(), slot.name) {
+        ("embedding", "ids") => below("vocabulary"),
+        ("cross_entropy", "target") => below("cols"),
+        ("paged_attention", "table") => below("pages"),
+        ("paged_attention", "lengths") => extent("slots")?.checked_mul(extent("page")?).map(|all| all..=all),
+        _ => None,
+    }
+}
+
 pub(super) fn measure(call: &Call, device: &Device, budget: Duration) -> Result<Timing> {
     let random = &mut Rng::with_seed(SEED);
     let (mut inputs, mut operands) = (Vec::new(), Vec::new());
     for slot in &call.tensors {
         let array = if slot.is_output {
             elements::poisoned(&slot.layout)?
+        } else if let Some(range) = index_range(call, slot) {
+            elements::indices(&slot.layout, range, random)?
         } else {
             elements::random(&slot.layout, random)?
         };

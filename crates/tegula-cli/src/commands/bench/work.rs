@@ -23,7 +23,8 @@ impl Work {
                 2.0 * call.extents().iter().map(|&(_, length)| length as f64).product::<f64>(),
             ),
             Family::Attention => {
-                let (queries, keys) = (extent("queries"), extent("keys"));
+                // A kernel has either `keys` or the other two.
+                let (queries, keys) = (extent("queries"), extent("keys") * extent("slots") * extent("page"));
                 // The mask hides a triangle from the queries that see any key.
                 let seeing = queries.min(keys);
                 let pairs = if call.is_set("causal") {
