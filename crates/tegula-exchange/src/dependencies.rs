@@ -60,6 +60,7 @@ impl Dependencies {
         }
         graph.edges.sort_unstable();
         graph.edges.dedup();
+        graph.edges.shrink_to_fit();
         graph
     }
 

@@ -18,7 +18,8 @@ const MIN_ELEMENT_BYTES: u64 = 1 << 10;
 ///
 /// ```
 /// # use tegula_exchange::Fabric;
-/// let ring = Fabric::ranks(8)?.with_delays(|from, to| ((to + 8 - from) % 8 * 10) as i16).with_multicast(true);
+/// let hops = |from, to| ((to + 8 - from) % 8) as i16;
+/// let ring = Fabric::ranks(8)?.with_delays(move |from, to| 10 * hops(from, to)).with_multicast(true);
 /// assert_eq!(ring.delay(6, 1), Some(30));
 /// # Ok::<(), tegula_exchange::Error>(())
 /// ```
@@ -113,8 +114,8 @@ impl Fabric {
 
     /// Divides memory into elements, none of which can be sent from while it is written.
     ///
-    /// Each zone is a first address and an element size: a power of two from 1,024 bytes. The first zone starts
-    /// at 0, and each holds whole elements.
+    /// Each zone is a first address and an element size: a power of two from 1,024 bytes. The first zone
+    /// starts at 0, and each holds whole elements.
     pub fn with_elements(self, zones: &[(u64, u64)]) -> Result<Self> {
         let mut built: Vec<Zone> = Vec::new();
         for &(start, bytes) in zones {

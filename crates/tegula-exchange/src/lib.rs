@@ -1,7 +1,7 @@
 //! Schedules the transfers that change the layout of a tensor split over many memories.
 //!
-//! A [`Fabric`] describes the machine and a [`Phase`] the transfers. A [`Scheduler`] gives each a start, so that
-//! no port is booked twice and the last ends early, and [`validate`] proves the result.
+//! A [`Fabric`] describes the machine and a [`Phase`] the transfers. A [`Scheduler`] gives each a start, so
+//! that no port is booked twice and the last ends early, and [`validate`] proves the result.
 //!
 //! ```
 //! use tegula_exchange::{Fabric, Phase, Scheduler, Transfer, validate};

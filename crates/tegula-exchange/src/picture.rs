@@ -126,7 +126,8 @@ impl Picture<'_> {
         for (index, (left, right)) in bars.into_iter().enumerate() {
             let (width, shade) = ((right - left).max(0.2), index % 2);
             self.svg += &format!(
-                "<rect x=\"{left:.1}\" y=\"{top}\" width=\"{width:.1}\" height=\"{LANE_HEIGHT}\" class=\"{kind}{shade}\"/>\n"
+                "<rect x=\"{left:.1}\" y=\"{top}\" width=\"{width:.1}\" height=\"{LANE_HEIGHT}\" \
+                 class=\"{kind}{shade}\"/>\n"
             );
         }
     }

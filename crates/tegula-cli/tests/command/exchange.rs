@@ -9,7 +9,10 @@ use crate::support::Folder;
 
 /// In phase 2, tiles 0 and 1 swap words between neighbouring memory elements. Phase 5 could be paired.
 fn with_capture() -> Folder {
-    let transfer = |source, destinations| json!({"source": source, "source_addresses": [0], "destinations": destinations, "words": 1000, "width": "Word32"});
+    let transfer = |source, destinations| {
+        json!({"source": source, "source_addresses": [0], "destinations": destinations,
+               "words": 1000, "width": "Word32"})
+    };
     let capture = json!({"schema_version": 4, "tile_count": 4, "phases": [
         {"phase": 2, "transfers": [transfer(0, json!([[1, 0x4000]])), transfer(1, json!([[0, 0x4000]]))]},
         {"phase": 5, "transfers": [transfer(0, json!([[2, 0], [3, 0]]))]},

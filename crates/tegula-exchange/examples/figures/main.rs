@@ -78,7 +78,8 @@ fn heading(columns: &str) {
 
 fn captured(paths: &[PathBuf], baseline: &Baseline) -> Outcome {
     heading(
-        "Capture | Phases | Ratio, geomean | Ratio, worst | ÷ lower bound, worst | ÷ baseline, worst | Row bytes | Largest row",
+        "Capture | Phases | Ratio, geomean | Ratio, worst | ÷ lower bound, worst | ÷ baseline, worst | \
+         Row bytes | Largest row",
     );
     let mut large = Vec::new();
     for path in paths {
@@ -121,7 +122,8 @@ fn captured(paths: &[PathBuf], baseline: &Baseline) -> Outcome {
         }
     }
     heading(
-        "Phase | Transfers | Horizon | Lower bound | Ratio | µs a transfer | Faster than baseline | Replay is faster by",
+        "Phase | Transfers | Horizon | Lower bound | Ratio | µs a transfer | Faster than baseline | \
+         Replay is faster by",
     );
     large.iter().for_each(|line| println!("{line}"));
     Ok(())
@@ -129,7 +131,8 @@ fn captured(paths: &[PathBuf], baseline: &Baseline) -> Outcome {
 
 fn generated() -> Outcome {
     heading(
-        "Pattern | Transfers | Ratio | ÷ lower bound | Steps a transfer | µs a transfer | Bytes a transfer | Replay is faster by",
+        "Pattern | Transfers | Ratio | ÷ lower bound | Steps a transfer | µs a transfer | \
+         Bytes a transfer | Replay is faster by",
     );
     let scheduler = Scheduler::new(Fabric::ipu(generate::TILES)?);
     for pattern in Pattern::ALL {

@@ -54,7 +54,8 @@ struct RowsEntry {
     base64: Vec<String>,
 }
 
-/// Reads schedules, plain or gzipped, of up to [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES). It does not validate.
+/// Reads schedules, plain or gzipped, of up to [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES). It does not
+/// validate.
 pub fn read_schedules(mut input: impl Read + Seek) -> Result<Vec<Schedule>> {
     read_from(&mut input)
 }

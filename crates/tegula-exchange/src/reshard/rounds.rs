@@ -15,8 +15,8 @@ const EFFORT: u32 = 10;
 impl Reshard {
     /// The pieces to send, in rounds in which no rank sends and receives more than `staging_bytes` together.
     ///
-    /// The pieces are in the order of a schedule on [`Fabric::ranks`], which spares the ports from contention.
-    /// A rank may start a round as soon as it has finished its own part of the one before.
+    /// The pieces are in the order of a schedule on [`Fabric::ranks`], which spares the ports from
+    /// contention. A rank may start a round as soon as it has finished its own part of the one before.
     pub fn rounds(&self, staging_bytes: u64) -> Result<Vec<Vec<Piece>>> {
         if staging_bytes < self.element_bytes || self.element_bytes > MAX_MESSAGE_BYTES {
             let message =

@@ -18,8 +18,8 @@ impl Reshard {
 
     /// A transfer for each run that is contiguous in both shards, which are dense and row-major.
     ///
-    /// It uses multicast if the fabric has it. What a rank [keeps](Self::kept) is left for it to copy. Elements
-    /// narrower than a word must come in runs of whole, aligned words.
+    /// It uses multicast if the fabric has it. What a rank [keeps](Self::kept) is left for it to copy.
+    /// Elements narrower than a word must come in runs of whole, aligned words.
     pub fn phase(&self, fabric: &Fabric) -> Result<Phase> {
         if self.rank_count() > fabric.tile_count() {
             let (last, tiles) = (self.rank_count() - 1, fabric.tile_count());
@@ -64,8 +64,8 @@ impl Reshard {
             let [from, to] = self.shards_of(delivery).map(|shard| offset(shard, &index) * self.element_bytes);
             if ![from, to, run_bytes].iter().all(|bytes| bytes.is_multiple_of(WORD_BYTES)) {
                 return Err(Error::input(format_args!(
-                    "transfers move whole, aligned words of {WORD_BYTES} bytes, but tile {} would send {run_bytes} \
-                     bytes from offset {from} to offset {to}",
+                    "transfers move whole, aligned words of {WORD_BYTES} bytes, but tile {} would send \
+                     {run_bytes} bytes from offset {from} to offset {to}",
                     delivery.sender
                 )));
             }

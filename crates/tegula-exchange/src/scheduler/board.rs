@@ -62,7 +62,8 @@ impl<'a> Board<'a> {
         &self.lines[line as usize]
     }
 
-    /// A start from `start` on at which the job collides with nothing: the first, unless that is hard to find.
+    /// A start from `start` on at which the job collides with nothing: the first, unless that is hard to
+    /// find.
     pub(super) fn fit(&mut self, job: u32, mut start: Time) -> Time {
         let (claims, length) = (self.jobs.claims(job), self.jobs.job(job).length);
         let (mut hops, mut agreed) = (0, 0);

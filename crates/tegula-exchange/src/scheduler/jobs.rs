@@ -121,6 +121,7 @@ impl Jobs {
         }
         let join = Job { length: 0, release: 0, lag: 0, first_claim: 0, claim_count: 0, port_count: 0 };
         jobs.resize(dependencies.node_count, join);
+        claims.shrink_to_fit();
         let order = Order::new(jobs.len(), dependencies.edges.iter().copied());
         let line_count = port_count + 2 * contended.count;
         Self { jobs, claims, port_count, line_count, guard: fabric.guard.into(), order }

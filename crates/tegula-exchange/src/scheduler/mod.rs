@@ -107,9 +107,9 @@ impl Scheduler {
         let problem = prepare(&captured);
         let mut best = solve(captured, problem);
         for widths in others.into_iter().flatten() {
-            let problem = prepare(&widths);
-            if problem.1.lower < best.horizon {
-                let other = solve(widths, problem);
+            let (jobs, bounds) = prepare(&widths);
+            if bounds.lower < best.horizon {
+                let other = solve(widths, (jobs, bounds));
                 let work = best.work + other.work;
                 best = Schedule { work, ..if other.horizon < best.horizon { other } else { best } };
             }

@@ -1,7 +1,8 @@
 //! How far each port has come during a sweep, and what it costs to keep it idle.
 //!
 //! Delays make cycle 100 a different moment for each port. So each has a clock of its own, shifted by a bias
-//! that takes out as much of its jobs' delays as one number can. On the IPU-like chip that is the row's share.
+//! that takes out as much of its jobs' delays as one number can. On the IPU-like chip that is the row's
+//! share.
 
 use super::jobs::{Claim, Jobs};
 use crate::timing::Time;

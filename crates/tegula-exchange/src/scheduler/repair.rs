@@ -168,8 +168,8 @@ impl Repair<'_> {
         if self.obstacles.len() > MAX_OBSTACLES {
             return None;
         }
-        // An obstacle costs a little for being touched and more for each cycle of overlap, so the sum is least
-        // at an end of the range or of an obstacle.
+        // An obstacle costs a little for being touched and more for each cycle of overlap, so the sum is
+        // least at an end of the range or of an obstacle.
         let edges = self.obstacles.iter().flat_map(|obstacle| [obstacle.from, obstacle.until]);
         let mut candidates =
             Vec::from_iter(edges.filter(|start| (first..last).contains(start)).chain([first, last]));
@@ -229,6 +229,7 @@ impl Repair<'_> {
                     }
                     _ => {
                         mark.obstacle = self.obstacles.len() as u32;
+                        // The noise makes each retry take another way.
                         let weight = self.random.i64(8..16) * (1 + 4 * Time::from(mark.placements));
                         self.obstacles.push(Obstacle { job: booking.job, from, until, weight });
                     }

@@ -1,7 +1,7 @@
 //! The first schedule: one pass through time.
 //!
-//! The port that lags furthest looks at its next few jobs, and books the one that leaves the least idle time on
-//! the ports that can least afford it. The work for a job does not grow with the phase.
+//! The port that lags furthest looks at its next few jobs, and books the one that leaves the least idle time
+//! on the ports that can least afford it. The work for a job does not grow with the phase.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -102,7 +102,8 @@ impl Sweep<'_> {
         let mut random = fastrand::Rng::with_seed(0);
         let mut queues = std::mem::take(&mut self.queues);
         for queue in &mut queues {
-            queue.shrink_to_fit();
+            // With some room, so that the first job to arrive later does not double it.
+            queue.shrink_to(queue.len() + WINDOW);
             random.shuffle(queue);
             queue.sort_by_key(|waiting| (self.chain(waiting.job), Reverse(sizes[waiting.job as usize])));
             self.board.work += 8 * queue.len() as u64;

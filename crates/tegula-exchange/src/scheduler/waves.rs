@@ -22,7 +22,8 @@ struct Colouring<'a> {
 
 /// The jobs of `order`, wave by wave. Earlier jobs tend to take earlier waves.
 ///
-/// It gives up if the jobs do not suit waves, or after `budget` steps. Either way it adds its steps to `work`.
+/// It gives up if the jobs do not suit waves, or after `budget` steps. Either way it adds its steps to
+/// `work`.
 pub(super) fn in_waves(jobs: &Jobs, mut order: Vec<u32>, budget: u64, work: &mut u64) -> Option<Vec<u32>> {
     let mut colouring = Colouring::new(jobs)?;
     let is_done = order.iter().all(|&job| {

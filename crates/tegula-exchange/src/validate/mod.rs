@@ -27,8 +27,8 @@ pub struct Proof {
 impl Proof {
     /// The bytes that running the schedule wrote, over up to 8 passes.
     ///
-    /// It is `None` if the phase touches more than 512 MiB or writes more than 4 GiB in a pass. Such a phase is
-    /// not run, but every rule and row is still checked.
+    /// It is `None` if the phase touches more than 512 MiB or writes more than 4 GiB in a pass. Such a phase
+    /// is not run, but every rule and row is still checked.
     pub fn bytes_moved(&self) -> Option<u64> {
         self.bytes_moved
     }

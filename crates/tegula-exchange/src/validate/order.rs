@@ -44,8 +44,8 @@ pub(super) fn check_dependencies(phase: &Phase, timeline: &Timeline<'_>) -> Resu
             let start = timeline.schedule.starts[transfer as usize];
             if start < finish {
                 let message = format_args!(
-                    "transfer {transfer} starts at cycle {start}, but shares bytes of tile {tile} with transfer \
-                     {earlier}, which finishes at {finish}"
+                    "transfer {transfer} starts at cycle {start}, but shares bytes of tile {tile} with \
+                     transfer {earlier}, which finishes at {finish}"
                 );
                 return broken(Rule::Dependency, message);
             }

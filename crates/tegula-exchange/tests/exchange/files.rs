@@ -5,23 +5,26 @@ use std::io::{Cursor, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
-use tegula_exchange::{Capture, ErrorKind, Fabric, MAX_FILE_BYTES, Phase, Result, Transfer, read_schedules};
+use tegula_exchange::{
+    Capture, ErrorKind, Fabric, MAX_FILE_BYTES, Phase, Result, Transfer, Width, read_schedules,
+};
 
 use crate::support::{ipu, parse, scheduled, to_json};
 
 fn sample() -> Value {
-    json!({"schema_version": 4, "tile_count": 8, "phases": [{"phase": 3, "transfers": []}, {"phase": 6, "transfers": [
+    let transfers = json!([
         {"source": 0, "source_addresses": [0], "destinations": [[1, 64]], "words": 7, "width": "Word32"},
-        {"source": 2, "source_addresses": [8, 16], "destinations": [[4, 32], [5, 32]], "words": 128, "width": "Paired64"},
-    ]}]})
+        {"source": 2, "source_addresses": [8, 16], "destinations": [[4, 32], [5, 32]],
+         "words": 128, "width": "Paired64"},
+    ]);
+    let phases = json!([{"phase": 3, "transfers": []}, {"phase": 6, "transfers": transfers}]);
+    json!({"schema_version": 4, "tile_count": 8, "phases": phases})
 }
 
 fn sample_phases() -> Vec<Phase> {
     let mut phase = Phase::new(6);
     phase.push(Transfer::new(0, &[0], &[(1, 64)], 7));
-    phase.push(
-        Transfer::new(2, &[8, 16], &[(4, 32), (5, 32)], 128).with_width(tegula_exchange::Width::Paired64),
-    );
+    phase.push(Transfer::new(2, &[8, 16], &[(4, 32), (5, 32)], 128).with_width(Width::Paired64));
     vec![Phase::new(3), phase]
 }
 

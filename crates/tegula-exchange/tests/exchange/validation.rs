@@ -7,7 +7,8 @@ use tegula_exchange::{Fabric, Phase, Rule, Transfer, validate};
 
 use crate::support::{FAR, broken_rule, foreign, independent, ipu, parse, phase_of, scheduled, to_json};
 
-/// An IPU whose delays are all 0: a transfer of `k` at `t` lands over `[t + 11, t + k + 11)`, then a guard of 5.
+/// An IPU whose delays are all 0: a transfer of `k` at `t` lands over `[t + 11, t + k + 11)`, then a guard of
+/// 5.
 fn simple() -> Fabric {
     ipu(7).with_delays(|_, _| 0).with_landing(|_| 10, 5)
 }

@@ -11,16 +11,17 @@ use crate::files::Document;
 use crate::progress::Progress;
 use crate::terminal::{self, Reader};
 
-const HEADING: [&str; 9] = [
-    "phase",
-    "transfers",
-    "paired",
-    "horizon",
-    "lower bound",
-    "port bound",
-    "row bytes",
-    "largest row",
-    "time",
+/// The heading and width of each column.
+const COLUMNS: [(&str, usize); 9] = [
+    ("phase", 5),
+    ("transfers", 9),
+    ("paired", 7),
+    ("horizon", 9),
+    ("lower bound", 11),
+    ("port bound", 10),
+    ("row bytes", 9),
+    ("largest row", 11),
+    ("time", 10),
 ];
 
 #[derive(clap::Args)]
@@ -73,7 +74,10 @@ pub(super) fn execute(options: &Options) -> Result<()> {
         progress.suspend(|| terminal::remark(line));
         Ok(Reader::Present)
     };
-    print(columns(HEADING.map(String::from)) + if options.replay_cache { "  replay" } else { "" })?;
+    print(
+        columns(COLUMNS.map(|(heading, _)| heading.to_owned()))
+            + if options.replay_cache { "  replay" } else { "" },
+    )?;
     let mut schedules = Vec::new();
     for phase in phases {
         progress.set_activity(format!("scheduling phase {}", phase.number()));
@@ -152,6 +156,5 @@ fn milliseconds(time: Duration) -> String {
 }
 
 fn columns(cells: [String; 9]) -> String {
-    const WIDTHS: [usize; 9] = [5, 9, 7, 9, 11, 10, 9, 11, 10];
-    Vec::from_iter(cells.iter().zip(WIDTHS).map(|(cell, width)| format!("{cell:>width$}"))).join("  ")
+    Vec::from_iter(cells.iter().zip(COLUMNS).map(|(cell, (_, width))| format!("{cell:>width$}"))).join("  ")
 }
