@@ -4,6 +4,7 @@ mod arrays;
 mod call;
 mod docstring;
 mod errors;
+mod exchange;
 mod function;
 mod generator;
 mod gpu;
@@ -22,5 +23,6 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         kernels.set_item(entry.name(), function::for_entry(module.py(), entry)?)?;
     }
     module.add("kernels", kernels)?;
+    module.add_function(wrap_pyfunction!(exchange::plan_reshard, module)?)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }
