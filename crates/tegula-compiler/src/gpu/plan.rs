@@ -29,6 +29,8 @@ pub(super) struct NestPlan {
     /// How many programs must fit on a multiprocessor, if their registers should be limited for that.
     pub(super) resident_programs: Option<u32>,
     pub(super) traversal: Traversal,
+    /// The products that two warpgroups start in turn, so that each does its other work while the other's runs.
+    pub(super) alternating: BTreeSet<OpId>,
     /// How each value that is kept gets worked out.
     pub(super) values: BTreeMap<Value, Stage>,
     /// The kept values that do not stay in registers.
@@ -138,6 +140,8 @@ pub(super) struct FedOperand {
     pub(super) vector: usize,
     /// The axes that are summed over. Past their ends the operand must be zero.
     pub(super) summed: Vec<Axis>,
+    /// Whether only the matrix units read it, which take whatever lies at positions that do not exist.
+    pub(super) may_have_gaps: bool,
     pub(super) window: Option<Window>,
 }
 

@@ -54,6 +54,8 @@ pub(crate) enum Instruction {
         number: u32,
         threads: u32,
     },
+    /// Takes the number of a barrier for this many threads, and waits there or only counts as one of them.
+    Meet { threads: u32, waits: bool },
     WarpBarrier,
 
     /// Takes each lane's address of a row of 8×8 matrices of 16-bit elements, and gives a word of each matrix.

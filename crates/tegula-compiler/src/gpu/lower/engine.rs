@@ -187,31 +187,31 @@ impl Lowering<'_> {
 
     fn fill_slot(&mut self, number: usize) {
         let (feed, slot) = (&self.plan.feeds[number], self.take_slot(number, Signal::Free));
-        let (full, bytes) = (
-            self.signal(number, slot, Signal::Full),
-            feed.operands.iter().map(|operand| operand.arrangement.bytes()),
-        );
-        self.code.effect(Instruction::Arrive { expected_bytes: bytes.sum::<u64>() as u32 }, &full);
-        for (operand, tile) in feed.operands.iter().zip(self.slot_tiles(number, slot)) {
-            let (Some(access), Some(window)) =
-                (self.kernel.definition(operand.value).and_then(OpKind::access), &operand.window)
-            else {
-                continue;
-            };
-            let bits = &tile.arrangement.bits;
+        let full = self.signal(number, slot, Signal::Full);
+        let needed: Vec<Vec<Bit>> = feed.operands.iter().map(|operand| self.needed_bits(operand)).collect();
+        let bytes = feed.operands.iter().zip(&needed).map(|(operand, bits)| operand.arrangement.dtype.bytes() << bits.len());
+        self.code.effect(Instruction::Arrive { expected_bytes: bytes.sum::<usize>() as u32 }, &full);
+        for ((operand, tile), bits) in feed.operands.iter().zip(self.slot_tiles(number, slot)).zip(needed) {
+            let access = self.kernel.definition(operand.value).and_then(OpKind::access);
+            let (Some(access), Some(window)) = (access, &operand.window) else { continue };
             let inner = bits.iter().take_while(|bit| bit.axis == window.inner).count();
             let outer = bits.iter().filter(|bit| bit.axis == window.outer).count().min(MAX_WINDOW_BITS);
             let map = self.tensor_map(access, window, [inner, outer], &tile.arrangement);
             let frame = Frame::of(Layout { registers: bits[inner + outer..].to_vec(), threads: Vec::new() });
             for (register, coordinates) in self.coordinates(access, window, &frame).into_iter().enumerate() {
-                let target = self.code.add_int(
-                    tile.address,
-                    tile.arrangement.offset(frame.layout.bits_in(register)).cast_signed(),
-                );
+                let offset = tile.arrangement.offset(frame.layout.bits_in(register));
+                let target = self.code.add_int(tile.address, offset.cast_signed());
                 let operands = [&self.code.shared_address(target)[..], &full, &coordinates].concat();
                 self.code.effect(Instruction::LoadWindow(map), &operands);
             }
         }
+    }
+
+    /// Rows that only pad an operand to a warpgroup's size may hold anything.
+    fn needed_bits(&self, operand: &FedOperand) -> Vec<Bit> {
+        let outer = operand.window.as_ref().map(|window| window.outer).filter(|axis| operand.may_have_gaps && !operand.summed.contains(axis));
+        let is_needed = |bit: &Bit| Some(bit.axis) != outer || bit.place < 3 || !self.lies_past_the_end(&[*bit]);
+        operand.arrangement.bits.iter().copied().filter(is_needed).collect()
     }
 
     /// For each register, the coordinates of its position in the engine's order.

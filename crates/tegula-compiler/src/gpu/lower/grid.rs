@@ -158,6 +158,9 @@ impl Lowering<'_> {
 
     fn run_role(&mut self, nest: &Nest, cover: &Cover) {
         self.start_rings();
+        if !self.entry.is_loader && !self.plan.alternating.is_empty() {
+            self.start_turns();
+        }
         let program = self.code.cast(self.entry.program, DType::I64);
         self.under_guards(0, &mut |this| match cover.programs {
             None => this.run_task(nest, &cover.dimensions, program),

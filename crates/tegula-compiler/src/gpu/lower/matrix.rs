@@ -181,7 +181,7 @@ impl Lowering<'_> {
         subsets.filter(|subset| !self.lies_past_the_end(subset)).collect()
     }
 
-    fn lies_past_the_end(&self, bits: &[Bit]) -> bool {
+    pub(super) fn lies_past_the_end(&self, bits: &[Bit]) -> bool {
         let distance =
             |axis| bits.iter().filter(|bit| bit.axis == axis).map(|bit| 1 << bit.place).sum::<u64>();
         bits.iter()

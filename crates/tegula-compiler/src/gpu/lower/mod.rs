@@ -23,6 +23,7 @@ mod scope;
 mod serial;
 mod shared;
 mod stage;
+mod turns;
 
 use std::collections::{BTreeSet, HashMap};
 

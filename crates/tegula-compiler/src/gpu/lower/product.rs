@@ -36,10 +36,17 @@ impl Lowering<'_> {
             Atom::Scalar => self.multiply_in_threads(product, &totals, rows, &columns),
             Atom::Warp => self.multiply_in_warps(product, &totals, rows, &columns),
             Atom::Warpgroup => {
+                let alternates = self.plan.alternating.contains(&id);
+                if alternates {
+                    self.take_turn();
+                }
                 self.start_group_product(product, &totals, (rows, &columns), !overwrites);
                 if !self.is_streamed(id) {
                     let postponed = self.entry.postponed.take();
                     postponed.iter().for_each(|(earlier, words)| self.start_postponed(*earlier, words));
+                    if alternates {
+                        self.give_turn(None);
+                    }
                     self.code.effect(Instruction::AwaitProducts(postponed.is_some().into()), &[]);
                 }
             }

@@ -111,7 +111,7 @@ impl Lowering<'_> {
                 this.step(
                     walk,
                     zero,
-                    walk.overlap.has_interior && crate::gpu::knob("first", 0) == 1,
+                    walk.overlap.has_interior && crate::gpu::knob("first", 1) == 1,
                     |this| this.postpone(product, &words, false),
                 )
             });

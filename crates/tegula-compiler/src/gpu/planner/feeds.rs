@@ -98,9 +98,7 @@ impl Planner<'_, '_> {
             arrangement,
             stage: Stage { layout, relays },
             vector: vector.unwrap_or(1) as usize,
-            summed,
-            window,
-        };
+            summed, may_have_gaps: product.atom != Atom::Scalar, window };
         self.add_to_feed(id, site, method, operand, product.atom == Atom::Warpgroup);
     }
 

@@ -33,6 +33,9 @@ impl Planner<'_, '_> {
             let postponed = self.product_to_postpone(id, body, &products).filter(|_| is_innermost);
             let postponed = postponed.filter(|_| self.choices.pick(knob("rotate", 1) == 1, &[true, false]));
             let is_streaming = is_innermost && products.iter().all(|product| self.can_stream(id, *product));
+            if postponed.is_some() && self.plan.threads == 256 && self.choices.pick(knob("turns", 1) == 1, &[true, false]) {
+                self.plan.alternating.insert(products[0]);
+            }
             if let Some(product) = postponed {
                 self.plan.products.entry(product).and_modify(|product| product.running_total = None);
             }

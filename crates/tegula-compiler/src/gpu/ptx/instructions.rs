@@ -56,6 +56,9 @@ impl Emitter<'_> {
             }
             Instruction::Elect => format!("elect.sync _|{}, -1", self.name(results[0])),
             Instruction::Barrier { number, threads } => format!("bar.sync {number}, {threads}"),
+            Instruction::Meet { threads, waits } => {
+                format!("bar.{} {}, {threads}", if waits { "sync" } else { "arrive" }, self.bits(operands[0]))
+            }
             Instruction::WarpBarrier => "bar.warp.sync -1".to_owned(),
             Instruction::LoadMatrices { transposed } => {
                 format!(
