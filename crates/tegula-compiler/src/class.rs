@@ -16,7 +16,6 @@ pub struct Class {
     pub(crate) layouts: Vec<Layout>,
     /// The arguments together do not stay in the largest cache.
     pub(crate) beyond_cache: bool,
-    pub(crate) salt: String, // knob
 }
 
 /// The first class is exactly 1. Lengths from 1 to 32,768 fall into eight.

@@ -116,7 +116,6 @@ impl Packer {
             }
             Classes::Gpu { details } => {
                 class.beyond_cache = false;
-                class.salt = std::env::var("TUNE").unwrap_or_default(); // knob
                 class
                     .extents
                     .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::detailed(size, detail)));

@@ -94,10 +94,3 @@ impl Planned<'_> {
         })
     }
 }
-
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    let all = std::env::var("TUNE").unwrap_or_default();
-    all.split(',')
-        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
-        .unwrap_or(default)
-}

@@ -29,8 +29,8 @@ pub(super) enum Step {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Nest {
     pub(super) items: Vec<Item>,
-    /// It is one of several that were made from one `parallel`.
-    pub(super) is_part: bool,
+    /// Its number, if it is one of several that were made from one `parallel`.
+    pub(super) part: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,12 +96,14 @@ impl Outliner<'_> {
             if let OpKind::Serial { init, body, .. } = &op.kind {
                 stretch.extend(pass(init, &body.params));
             }
-            steps.extend(self.launch(Nest { items: std::mem::take(&mut stretch), is_part: false }));
+            steps.extend(self.launch(Nest { items: std::mem::take(&mut stretch), part: None }));
             match &op.kind {
                 OpKind::Parallel { .. } => {
-                    let mut nests = self.grids(Vec::new(), id, 1);
-                    let is_part = nests.len() > 1;
-                    steps.extend(nests.drain(..).filter_map(|items| self.launch(Nest { items, is_part })));
+                    let grids = self.grids(Vec::new(), id, 1);
+                    let are_parts = grids.len() > 1;
+                    for (number, items) in grids.into_iter().enumerate() {
+                        steps.extend(self.launch(Nest { items, part: are_parts.then_some(number) }));
+                    }
                 }
                 OpKind::Serial { body, .. } => {
                     steps.push(Step::Control(id, vec![self.host_region(body, &body.params)]))
@@ -113,7 +115,7 @@ impl Outliner<'_> {
             }
         }
         stretch.extend(pass(&region.results, receivers));
-        steps.extend(self.launch(Nest { items: stretch, is_part: false }));
+        steps.extend(self.launch(Nest { items: stretch, part: None }));
         steps
     }
 

@@ -29,6 +29,8 @@ pub(super) struct NestPlan {
     /// How many programs must fit on a multiprocessor, if their registers should be limited for that.
     pub(super) resident_programs: Option<u32>,
     pub(super) traversal: Traversal,
+    /// If there are any, programs whose blocks along these axes are all whole run code of their own, with no masks.
+    pub(super) interior: Vec<Axis>,
     /// The products that two warpgroups start in turn, so that each does its other work while the other's runs.
     pub(super) alternating: BTreeSet<OpId>,
     /// How each value that is kept gets worked out.
@@ -36,8 +38,10 @@ pub(super) struct NestPlan {
     /// The kept values that do not stay in registers.
     pub(super) in_memory: BTreeSet<Value>,
     pub(super) stores: BTreeMap<OpId, Stage>,
-    /// The stores that go through shared memory and the copy engine.
-    pub(super) window_stores: BTreeMap<OpId, Window>,
+    /// Loads that a program starts with, though only later stages need them.
+    pub(super) early_loads: Vec<(Value, Layout)>,
+    /// The stores of totals that each warp gathers in shared memory first.
+    pub(super) gathered_stores: BTreeMap<OpId, Gathering>,
     /// Each scan that is walked together with the one store that needs it.
     pub(super) joined_scans: BTreeMap<OpId, OpId>,
     /// The `mma`s that run as tiled products. The others are reductions.
@@ -54,6 +58,10 @@ pub(super) enum Traversal {
     /// The last split varies fastest.
     #[default]
     InOrder,
+    /// This split varies fastest.
+    Along(Axis),
+    /// From the end, where the grid before left its data in L2.
+    Backwards,
     /// These two splits are walked in bands of so many blocks of the first, so that programs that run together share
     /// their operands in L2.
     Banded { rows: Axis, columns: Axis, band: u64 },
@@ -91,6 +99,7 @@ pub(super) struct Product {
     pub(super) layout: Layout,
     /// Whether the first operand goes straight from registers to the matrix units.
     pub(super) takes_registers: bool,
+
     /// The carry that the product only adds to, and that nothing else in the loop reads.
     pub(super) running_total: Option<Value>,
 }
@@ -116,6 +125,8 @@ pub(super) struct Feed {
     pub(super) last: OpId,
     /// How many sets of them there is room for.
     pub(super) slots: u64,
+    /// Whether it holds just the rows of one product inside `first`, which are read into registers at once.
+    pub(super) is_for_registers: bool,
     /// Whether warpgroup products read them.
     pub(super) is_read_asynchronously: bool,
 }
@@ -154,12 +165,22 @@ pub(super) struct Window {
     pub(super) outer: Axis,
 }
 
+/// Totals leave the matrix units in short runs. A warp gathers them into rectangles, and stores whole rows.
+#[derive(Clone, Debug)]
+pub(super) struct Gathering {
+    pub(super) rows: Vec<Bit>,
+    pub(super) columns: Vec<Bit>,
+    /// If there is one, the copy engine stores the rectangles while the next product starts.
+    pub(super) window: Option<Window>,
+}
+
 /// How a `serial` around products runs.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Loop {
-    /// Whether there is a second body for whole blocks, on which `masks` are all true.
+    /// Whether there is a second body for whole blocks, on which `masks` are all true and `scales` are positive.
     pub(super) has_interior: bool,
     pub(super) masks: Vec<Value>,
+    pub(super) scales: Vec<Value>,
     /// Whether each step's products are waited for only after the next step has started its own.
     pub(super) is_streaming: bool,
     /// A product that is put off until the next step has started its first, so that it runs beside that step's
@@ -180,7 +201,7 @@ impl Feed {
 }
 
 impl NestPlan {
-    /// The room that each warp has for the rectangles that it stores by the copy engine: two of 16 rows.
+    /// The room that each warp has for the rectangles that it gathers: two of 16 rows.
     pub(super) const STAGING_BYTES_PER_WARP: u64 = 2 * 16 * 128;
 
     pub(super) fn has_loader(&self) -> bool {
@@ -188,7 +209,7 @@ impl NestPlan {
     }
 
     pub(super) fn staging_bytes(&self) -> u64 {
-        if self.window_stores.is_empty() {
+        if self.gathered_stores.is_empty() {
             0
         } else {
             u64::from(self.threads / super::layout::WARP) * Self::STAGING_BYTES_PER_WARP

@@ -47,6 +47,10 @@ pub(crate) enum Instruction {
     Exchange(u32),
     /// The operand of the warp's first lane.
     Broadcast,
+    /// Whether the operand is true in any lane of the warp.
+    AnyLane,
+    /// Marks the arm of a branch that seldom runs.
+    Seldom,
     /// Gives true in one lane of the warp.
     Elect,
     /// Waits for this many threads, and orders their accesses to all memory.
@@ -55,7 +59,10 @@ pub(crate) enum Instruction {
         threads: u32,
     },
     /// Takes the number of a barrier for this many threads, and waits there or only counts as one of them.
-    Meet { threads: u32, waits: bool },
+    Meet {
+        threads: u32,
+        waits: bool,
+    },
     WarpBarrier,
 
     /// Takes each lane's address of a row of 8×8 matrices of 16-bit elements, and gives a word of each matrix.

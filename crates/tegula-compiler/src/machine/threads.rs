@@ -107,14 +107,32 @@ impl Builder {
 
     /// It selects before a rounding, so that pairs of elements are still rounded together.
     pub(crate) fn zero_unless(&mut self, condition: Reg, value: Reg) -> Reg {
-        let dtype = self.dtype(value);
-        let wide = match self.expr(value) {
-            Some(Expr::Map(Elementwise::Cast(_), wide)) if dtype.is_narrow_float() => wide[0],
-            _ => value,
-        };
+        let wide = self.before_rounding(value).unwrap_or(value);
         let zero = self.literal(Scalar::zero(self.dtype(wide)));
         let selected = self.select(condition, wide, zero);
-        self.cast(selected, dtype)
+        self.cast(selected, self.dtype(value))
+    }
+
+    /// An `f32` that rounds to `narrow`.
+    pub(crate) fn unrounded(&mut self, narrow: Reg) -> Reg {
+        self.before_rounding(narrow).unwrap_or_else(|| self.cast(narrow, DType::F32))
+    }
+
+    fn before_rounding(&self, narrow: Reg) -> Option<Reg> {
+        match self.expr(narrow)? {
+            Expr::Map(Elementwise::Cast(DType::F16 | DType::BF16), wide) => Some(wide[0]),
+            _ => None,
+        }
+    }
+
+    /// What `factor` was multiplied by, if that is how `product` was made.
+    pub(crate) fn other_factor(&self, product: Reg, factor: Reg) -> Option<Reg> {
+        match self.expr(product)? {
+            Expr::Map(Elementwise::Binary(BinaryOp::Mul), factors) => {
+                Some(factors[1 - factors.iter().position(|&own| own == factor)?])
+            }
+            _ => None,
+        }
     }
 
     /// Narrow elements as whole words.
@@ -133,11 +151,8 @@ impl Builder {
         if let Some(words) = words.filter(|words| words.iter().all(|&word| word == words[0])) {
             return words[0];
         }
-        let unrounded = |&part: &Reg| match self.expr(part) {
-            Some(Expr::Map(Elementwise::Cast(_), wide)) if dtype.is_float() => Some(wide[0]),
-            _ => None,
-        };
-        match parts.iter().map(unrounded).collect::<Option<Vec<Reg>>>() {
+
+        match parts.iter().map(|&part| self.before_rounding(part)).collect::<Option<Vec<Reg>>>() {
             Some(wide) => self.intrinsic(Intrinsic::RoundPair(dtype), &wide, DType::U32),
             None => self.intrinsic(Intrinsic::Pack, parts, DType::U32),
         }

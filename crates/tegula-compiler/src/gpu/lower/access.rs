@@ -1,7 +1,7 @@
 //! Loads and stores of tensors.
 //!
 //! A thread moves adjacent elements as one vector if it is aligned, and either all of them are wanted or none.
-//! Where the builder cannot show that, the thread checks, and has a second path that moves one element at a time.
+//! Where the builder cannot show that, the warp checks, and has a second path that moves one element at a time.
 
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
@@ -110,7 +110,14 @@ impl Lowering<'_> {
             let is_partial = self.code.and(any, is_broken);
             is_irregular = self.code.or(is_irregular, is_partial);
         }
+        let is_open = self.code.as_constant(is_irregular).is_none();
+        if is_open {
+            is_irregular = self.code.issue(Instruction::AnyLane, &[is_irregular], None, &[DType::Bool])[0];
+        }
         self.branch(is_irregular, |this, is_irregular| {
+            if is_irregular && is_open {
+                this.code.effect(Instruction::Seldom, &[]);
+            }
             let guards = this.guards(places);
             path(this, if is_irregular { 1 } else { vector }, &guards)
         })

@@ -1,4 +1,4 @@
-//! The copy engine: rings of slots that a loader fills, and stores of rectangles.
+//! The copy engine: rings of slots that a loader fills.
 //!
 //! The loader is one thread of a further warp. It walks the same grid, loops and branches as the others, but does
 //! nothing there except wait for a free slot and have it filled.
@@ -11,15 +11,13 @@ use super::shared::{BARRIER_PAIR_BYTES, Tiled};
 use crate::class::{Stride, VECTOR_BYTES};
 use crate::facts::Facts;
 use crate::gpu::arrangement::Arrangement;
-use crate::gpu::layout::{Bit, LANE_BITS, Layout, WARP, bits_of};
-use crate::gpu::plan::{FedOperand, Method, NestPlan, Window};
-use crate::machine::gpu::{Instruction, MapDimension, Space, TensorMap};
+use crate::gpu::layout::{Bit, Layout, WARP};
+use crate::gpu::plan::{FedOperand, Method, Window};
+use crate::machine::gpu::{Instruction, MapDimension, TensorMap};
 use crate::machine::{Reg, Variables};
 
 /// The engine copies at most 256 positions along each dimension.
 const MAX_WINDOW_BITS: usize = 8;
-/// A warp's totals come in 16 rows.
-const STORED_ROW_BITS: usize = 4;
 
 /// One role's place in a feed's slots. Each cursor is a slot's number and the parity of the lap.
 pub(super) struct Ring {
@@ -189,7 +187,11 @@ impl Lowering<'_> {
         let (feed, slot) = (&self.plan.feeds[number], self.take_slot(number, Signal::Free));
         let full = self.signal(number, slot, Signal::Full);
         let needed: Vec<Vec<Bit>> = feed.operands.iter().map(|operand| self.needed_bits(operand)).collect();
-        let bytes = feed.operands.iter().zip(&needed).map(|(operand, bits)| operand.arrangement.dtype.bytes() << bits.len());
+        let bytes = feed
+            .operands
+            .iter()
+            .zip(&needed)
+            .map(|(operand, bits)| operand.arrangement.dtype.bytes() << bits.len());
         self.code.effect(Instruction::Arrive { expected_bytes: bytes.sum::<usize>() as u32 }, &full);
         for ((operand, tile), bits) in feed.operands.iter().zip(self.slot_tiles(number, slot)).zip(needed) {
             let access = self.kernel.definition(operand.value).and_then(OpKind::access);
@@ -209,13 +211,18 @@ impl Lowering<'_> {
 
     /// Rows that only pad an operand to a warpgroup's size may hold anything.
     fn needed_bits(&self, operand: &FedOperand) -> Vec<Bit> {
-        let outer = operand.window.as_ref().map(|window| window.outer).filter(|axis| operand.may_have_gaps && !operand.summed.contains(axis));
-        let is_needed = |bit: &Bit| Some(bit.axis) != outer || bit.place < 3 || !self.lies_past_the_end(&[*bit]);
+        let outer = operand
+            .window
+            .as_ref()
+            .map(|window| window.outer)
+            .filter(|axis| operand.may_have_gaps && !operand.summed.contains(axis));
+        let is_needed =
+            |bit: &Bit| Some(bit.axis) != outer || bit.place < 3 || !self.lies_past_the_end(&[*bit]);
         operand.arrangement.bits.iter().copied().filter(is_needed).collect()
     }
 
     /// For each register, the coordinates of its position in the engine's order.
-    fn coordinates(&mut self, access: &Access, window: &Window, frame: &Frame) -> Vec<Vec<Reg>> {
+    pub(super) fn coordinates(&mut self, access: &Access, window: &Window, frame: &Frame) -> Vec<Vec<Reg>> {
         let mut all = vec![Vec::new(); frame.layout.count()];
         for (place, &dimension) in window.dimensions.iter().enumerate() {
             let (start, zero) = (self.first(access.index[dimension]), self.code.int(0));
@@ -232,7 +239,7 @@ impl Lowering<'_> {
     }
 
     /// The number of the map for windows with so many bits along the inner and the outer axis.
-    fn tensor_map(
+    pub(super) fn tensor_map(
         &mut self,
         access: &Access,
         window: &Window,
@@ -263,50 +270,5 @@ impl Lowering<'_> {
             maps.push(map);
             maps.len() - 1
         })
-    }
-
-    /// Each warp puts its rectangles into its two staging areas in turn.
-    pub(super) fn store_windows(
-        &mut self,
-        access: &Access,
-        window: &Window,
-        elements: &[Reg],
-        layout: &Layout,
-    ) {
-        let (dtype, leads) = (self.kernel.tensors[access.tensor].dtype, self.leads(WARP - 1));
-        let is_in_warp = |bit: &Bit| !layout.threads[LANE_BITS..].contains(&Some(*bit));
-        let widest = bits_of(window.inner, layout.width(window.inner).min(128 / dtype.bytes() as u64));
-        let (inner, outer) = (
-            widest.into_iter().take_while(is_in_warp).collect::<Vec<_>>(),
-            bits_of(window.outer, 1 << STORED_ROW_BITS),
-        );
-        let arrangement = Arrangement::in_strips(dtype, &inner, &outer);
-        let map = self.tensor_map(access, window, [inner.len(), outer.len()], &arrangement);
-        let [within, between] =
-            [true, false].map(|wanted| layout.filtered(|bit| arrangement.bits.contains(bit) == wanted));
-
-        let (first, warp) =
-            (self.shared_address(self.entry.shared.staging), self.code.cast(self.entry.warp, DType::I64));
-        let distance = self.code.mul_int(warp, NestPlan::STAGING_BYTES_PER_WARP.cast_signed());
-        let (areas, always) = (self.code.add(first, distance), vec![self.code.literal(true); within.count()]);
-        let elements = layout.led_by(&within.registers).spread(elements, layout);
-        let windows =
-            elements.chunks(within.count()).zip(self.coordinates(access, window, &Frame::of(between)));
-        for (number, (elements, coordinates)) in (0..).zip(windows) {
-            if number != 1 {
-                self.code.issue(Instruction::AwaitWindowStores((number > 0).into()), &[], Some(leads), &[]);
-                self.code.effect(Instruction::WarpBarrier, &[]);
-            }
-            let address =
-                self.code.add_int(areas, number % 2 * NestPlan::STAGING_BYTES_PER_WARP.cast_signed() / 2);
-            let area =
-                Tiled { space: Space::Shared, address, arrangement: arrangement.clone(), resource: None };
-            self.write_tiled(&area, &within, elements, &always);
-            self.code.effect(Instruction::PublishShared, &[]);
-            self.code.effect(Instruction::WarpBarrier, &[]);
-            let operands = [&self.code.shared_address(address)[..], &coordinates].concat();
-            self.code.issue(Instruction::StoreWindow(map), &operands, Some(leads), &[]);
-            self.code.issue(Instruction::CommitWindowStores, &[], Some(leads), &[]);
-        }
     }
 }

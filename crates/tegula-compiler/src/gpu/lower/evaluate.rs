@@ -36,6 +36,9 @@ impl Lowering<'_> {
             let own = frame.keeping(self.kernel.axes_of(value));
             let elements = match (self.scope.binding(value), self.scope.recall(value, &own)) {
                 (&Binding::Uniform(reg), _) => vec![reg; own.layout.count()],
+                (Binding::Registers(layout, elements), _) if is_readable_in_place(layout, &own) => {
+                    own.layout.spread(elements, layout)
+                }
                 (_, Some(elements)) => elements.clone(),
                 (binding, None) => {
                     let elements = match (binding, relays.get(&value)) {

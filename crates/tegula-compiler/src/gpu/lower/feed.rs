@@ -16,7 +16,13 @@ impl Lowering<'_> {
             match feed.method {
                 Method::Write => self.write_operands(number),
                 Method::Engine => self.await_slot(number),
-                Method::Copy(_) => {}
+                Method::Copy(_) => continue,
+            }
+            if feed.is_for_registers {
+                self.read_resident_rows(number);
+                if feed.method == Method::Engine {
+                    self.release_slot(number);
+                }
             }
         }
     }
@@ -29,7 +35,7 @@ impl Lowering<'_> {
 
     pub(super) fn release_feeds_now(&mut self, id: OpId) {
         for (number, feed) in self.plan.feeds.iter().enumerate() {
-            if feed.last == id && feed.method == Method::Engine {
+            if feed.last == id && feed.method == Method::Engine && !feed.is_for_registers {
                 self.release_slot(number);
             }
         }

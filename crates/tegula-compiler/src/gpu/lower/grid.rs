@@ -6,6 +6,7 @@ use tegula_ir::{Axis, BinaryOp, CompareOp, DType, Split};
 
 use super::barriers::Hazards;
 use super::carry::paired;
+use super::frame::Frame;
 use super::shared::SharedMemory;
 use super::{Entry, Lowering};
 use crate::class::NARROW_LIMIT;
@@ -20,7 +21,7 @@ use crate::machine::{Control, Reg};
 const WARPGROUP: u32 = 4 * WARP;
 /// The registers of a multiprocessor, and those that a loader needs.
 const ALL_REGISTERS: u32 = 64 << 10;
-const LOADER_REGISTERS: u32 = 40;
+const LOADER_REGISTERS: u32 = 24;
 /// The threads for each multiprocessor, when every program takes some of the workspace.
 const CROWDED_THREADS: u32 = 1024;
 
@@ -163,18 +164,21 @@ impl Lowering<'_> {
         }
         let program = self.code.cast(self.entry.program, DType::I64);
         self.under_guards(0, &mut |this| match cover.programs {
-            None => this.run_task(nest, &cover.dimensions, program),
+            None => this.run_task(nest, cover, program),
             Some(programs) => this.count([program, cover.tasks, programs], |this, task| {
                 this.code.stop_hoisting();
-                this.run_task(nest, &cover.dimensions, task);
+                this.run_task(nest, cover, task);
             }),
         });
-        if !self.entry.is_loader && !self.plan.window_stores.is_empty() {
+        if !self.entry.is_loader
+            && self.plan.gathered_stores.values().any(|gathering| gathering.window.is_some())
+        {
             self.code.effect(Instruction::AwaitWindowStores(0), &[]);
         }
     }
 
-    fn run_task(&mut self, nest: &Nest, dimensions: &[Dimension], task: Reg) {
+    fn run_task(&mut self, nest: &Nest, cover: &Cover, task: Reg) {
+        let dimensions = &cover.dimensions[..];
         let count_of = |block: Axis| {
             dimensions
                 .iter()
@@ -184,6 +188,10 @@ impl Lowering<'_> {
         let (mut rest, mut numbers) = (task, HashMap::new());
         match self.plan.traversal {
             Traversal::InOrder => {}
+            Traversal::Along(block) => {
+                numbers.insert(block, self.take_digit(&mut rest, count_of(block)));
+            }
+            Traversal::Backwards => rest = self.in_order(task, cover.tasks, true),
             Traversal::Banded { rows, columns, band } => {
                 let area = self.saturating_product(count_of(rows), count_of(columns));
                 let place = self.take_digit(&mut rest, area);
@@ -256,24 +264,35 @@ impl Lowering<'_> {
     }
 
     fn run_items(&mut self, items: &[Item], dimensions: &[Dimension], numbers: &HashMap<Axis, Reg>) {
-        for (place, item) in items.iter().enumerate() {
+        let Some(place) = items.iter().position(|item| matches!(item, Item::Enter(_))) else {
+            return self.with_interior(&self.plan.interior, |this| {
+                for (load, layout) in &this.plan.early_loads {
+                    this.evaluate(*load, &Frame::of(layout.clone()));
+                }
+                this.run_plain_items(items);
+            });
+        };
+        self.run_plain_items(&items[..place]);
+        let Item::Enter(split) = items[place] else { return };
+        let number = numbers[&split.block];
+        let exists = if dimensions.iter().any(|dimension| dimension.split == split && dimension.is_exact) {
+            self.code.literal(true)
+        } else {
+            let count = self.block_count(split);
+            self.code.compare(CompareOp::Lt, number, count)
+        };
+        self.provided(exists, |this| {
+            this.enter_block(split, number);
+            this.run_items(&items[place + 1..], dimensions, numbers);
+        });
+    }
+
+    fn run_plain_items(&mut self, items: &[Item]) {
+        for item in items {
             match item {
                 Item::Run(id) => self.run(*id),
-                Item::Pass { .. } if self.entry.is_loader => {}
-                Item::Pass { from, to } => self.pass(&paired(from, to)),
-                &Item::Enter(split)
-                    if dimensions.iter().any(|dimension| dimension.split == split && dimension.is_exact) =>
-                {
-                    self.enter_block(split, numbers[&split.block]);
-                }
-                &Item::Enter(split) => {
-                    let (number, count) = (numbers[&split.block], self.block_count(split));
-                    let exists = self.code.compare(CompareOp::Lt, number, count);
-                    return self.provided(exists, |this| {
-                        this.enter_block(split, number);
-                        this.run_items(&items[place + 1..], dimensions, numbers);
-                    });
-                }
+                Item::Pass { from, to } if !self.entry.is_loader => self.pass(&paired(from, to)),
+                _ => {}
             }
         }
     }

@@ -20,6 +20,8 @@ use crate::machine::{Builder, Control, Processor, Reg, Type};
 use crate::pack::Slots;
 use crate::survey::{Survey, cone};
 
+const LINE_BYTES: u64 = 128;
+
 #[derive(Clone)]
 pub(super) struct Tensor {
     pub(super) base: Reg,
@@ -153,7 +155,9 @@ impl<'a> Lowering<'a> {
             tensor.strides.insert(0, bytes);
             *length = self.code.max(*length, one);
             let row = self.saturating_product(bytes, *length);
-            bytes = self.aligned_up(row, VECTOR_BYTES);
+            // A long row that starts on a line of the cache touches the fewest of them.
+            bytes = self
+                .aligned_up(row, if self.code.facts(row).high > 1024 { LINE_BYTES } else { VECTOR_BYTES });
         }
         tensor.base = self.reserve(bytes).0;
         self.tensors[id] = tensor;

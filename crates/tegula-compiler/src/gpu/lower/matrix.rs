@@ -14,6 +14,8 @@ use crate::machine::{Reg, Variables};
 
 /// The matrix units take 16 positions of the depth at a time.
 const ATOM_DEPTH_BITS: usize = 4;
+/// A thread's loop over the depth has up to 2¹¹ multiply-adds in its body.
+const UNROLLED_BITS: usize = 11;
 
 impl Lowering<'_> {
     pub(super) fn multiply_in_threads(
@@ -29,8 +31,7 @@ impl Lowering<'_> {
             product.depth.iter().copied().filter(|&bit| !layout.threads.contains(&Some(bit))).collect();
         let (vector, rest) =
             own.split_at(own.len().min(if rows.arrangement.dtype.bytes() == 8 { 1 } else { 2 }));
-        let spare = (crate::gpu::knob("unroll", 2048) as usize).ilog2() as usize
-            - (layout.registers.len() + vector.len()).min(9);
+        let spare = UNROLLED_BITS.saturating_sub(layout.registers.len() + vector.len());
         let (unrolled, looped) = rest.split_at(rest.len().min(spare).min(4));
         let step_layout =
             Layout { registers: [&layout.registers, vector].concat(), threads: layout.threads.clone() };

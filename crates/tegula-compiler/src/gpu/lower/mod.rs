@@ -12,12 +12,14 @@ mod engine;
 mod evaluate;
 mod feed;
 mod frame;
+mod gather;
 mod grid;
 mod host;
 mod interior;
 mod matrix;
 mod product;
 mod reduce;
+mod rotation;
 mod scan;
 mod scope;
 mod serial;
@@ -34,6 +36,7 @@ use self::barriers::Hazards;
 use self::buffer::{Buffer, Workspace};
 use self::engine::Ring;
 use self::host::{Guard, Tensor};
+use self::rotation::Late;
 use self::scope::Scope;
 use self::shared::{SharedMemory, Tiled};
 use super::Target;
@@ -83,8 +86,12 @@ struct Entry {
     fed: HashMap<usize, Vec<Tiled>>,
     /// The totals of the products that add to a carry in place.
     totals: HashMap<OpId, Variables>,
-    /// A product that waits for the next one to start, with its first operand.
-    postponed: Option<(OpId, Variables)>,
+    /// The words of the first operands that stay in registers throughout a loop.
+    resident_rows: HashMap<OpId, Vec<Reg>>,
+    /// A product that waits for the next one to start.
+    postponed: Option<Late>,
+    /// Scalars that are known to be positive and finite here.
+    positive: Vec<Reg>,
     /// Copies in memory of tiles that the current stage reads in another layout.
     staged: HashMap<Value, Tiled>,
 }
@@ -131,7 +138,9 @@ impl Entry {
             rings: HashMap::new(),
             fed: HashMap::new(),
             totals: HashMap::new(),
+            resident_rows: HashMap::new(),
             postponed: None,
+            positive: Vec::new(),
             staged: HashMap::new(),
         }
     }

@@ -30,7 +30,10 @@ impl Lowering<'_> {
             None if overwrites => self.code.declare(self.kernel.dtype(result), product.layout.count()),
             None => self.first_totals(product, addend),
         };
-        let words = product.takes_registers.then(|| self.row_words(id));
+        let words = product
+            .takes_registers
+            .then(|| self.row_words(id))
+            .or_else(|| self.entry.resident_rows.get(&id).cloned());
         let (rows, columns) = self.operands(id, words);
         match product.atom {
             Atom::Scalar => self.multiply_in_threads(product, &totals, rows, &columns),
@@ -43,7 +46,7 @@ impl Lowering<'_> {
                 self.start_group_product(product, &totals, (rows, &columns), !overwrites);
                 if !self.is_streamed(id) {
                     let postponed = self.entry.postponed.take();
-                    postponed.iter().for_each(|(earlier, words)| self.start_postponed(*earlier, words));
+                    postponed.iter().for_each(|late| self.start_postponed(late));
                     if alternates {
                         self.give_turn(None);
                     }
@@ -96,61 +99,42 @@ impl Lowering<'_> {
         self.scope.bind(result, Binding::Registers(layout, elements));
     }
 
+    /// Reads the rows that a feed has just brought, for the product that keeps them in registers.
+    pub(super) fn read_resident_rows(&mut self, feed: usize) {
+        for (id, _) in self.plan.sources.iter().filter(|(_, sources)| sources[0].0 == feed) {
+            let frame = Frame::of(self.plan.products[id].row_fragments());
+            let elements = self.read_tiled(&self.entry.fed[&feed][0].clone(), &frame);
+            self.entry.resident_rows.insert(*id, self.code.pack(&elements));
+        }
+    }
+
     fn row_words(&mut self, id: OpId) -> Vec<Reg> {
         let elements = self.row_elements(id);
-        self.pack_rows(id, elements)
+        self.code.pack(&elements)
     }
 
-    fn row_elements(&mut self, id: OpId) -> Vec<Reg> {
+    /// The first operand, with zeros past the end of the depth.
+    pub(super) fn row_elements(&mut self, id: OpId) -> Vec<Reg> {
         let product = &self.plan.products[&id];
-        self.evaluate(product.operands[0], &Frame::of(product.row_fragments()))
-    }
-
-    /// Positions past the end of the depth become zero.
-    fn pack_rows(&mut self, id: OpId, elements: Vec<Reg>) -> Vec<Reg> {
-        let product = &self.plan.products[&id];
-        let exists = self.existence(
-            &Frame::of(product.row_fragments()),
-            &product.depth.iter().map(|bit| bit.axis).collect(),
-        );
-        let masked: Vec<Reg> = exists
+        let frame = Frame::of(product.row_fragments());
+        let elements = self.evaluate(product.operands[0], &frame);
+        let exists = self.existence(&frame, &product.depth.iter().map(|bit| bit.axis).collect());
+        exists
             .into_iter()
             .zip(elements)
             .map(|(exists, element)| self.code.zero_unless(exists, element))
-            .collect();
-        self.code.pack(&masked)
+            .collect()
     }
 
-    fn operands(&mut self, id: OpId, words: Option<Vec<Reg>>) -> (Rows, Tiled) {
-        let tiles: Vec<Tiled> =
-            self.plan.sources[&id].iter().map(|(feed, place)| self.entry.fed[feed][*place].clone()).collect();
+    pub(super) fn operands(&mut self, id: OpId, words: Option<Vec<Reg>>) -> (Rows, Tiled) {
+        let is_read = |source: &&(usize, usize)| !self.plan.feeds[source.0].is_for_registers;
+        let tiles: Vec<Tiled> = self.plan.sources[&id]
+            .iter()
+            .filter(is_read)
+            .map(|(feed, place)| self.entry.fed[feed][*place].clone())
+            .collect();
         tiles.iter().for_each(|tile| self.await_tiled(tile));
         (words.map_or_else(|| Rows::Shared(tiles[0].clone()), Rows::Words), tiles[tiles.len() - 1].clone())
-    }
-
-    /// Makes a product ready for the next step to start. If its last start `is_running`, that has the variables until
-    /// it is waited for.
-    pub(super) fn postpone(&mut self, id: OpId, words: &Variables, is_running: bool) {
-        let elements = self.row_elements(id);
-        // The branch in this wait also keeps the driver from moving the next wait ahead of the step's other work.
-        self.acquire_feeds(id);
-        if is_running {
-            self.code.effect(Instruction::AwaitProducts(0), &[]);
-            self.release_feeds_now(id);
-        }
-        let (packed, addend) = (self.pack_rows(id, elements), self.kernel.ops[id].kind.operands()[2]);
-        self.code.assign(words, &packed);
-        let totals = self.evaluate(addend, &Frame::of(self.plan.products[&id].layout.clone()));
-        self.code.assign(&self.entry.totals[&id], &totals);
-    }
-
-    pub(super) fn start_postponed(&mut self, id: OpId, words: &Variables) {
-        for &(feed, _) in &self.plan.sources[&id] {
-            self.return_to_oldest_slot(feed);
-        }
-        let words = self.code.read(words);
-        let ((rows, columns), totals) = (self.operands(id, Some(words)), self.entry.totals[&id].clone());
-        self.start_group_product(&self.plan.products[&id], &totals, (rows, &columns), true);
     }
 }
 

@@ -13,8 +13,9 @@ use crate::gpu::layout::{Bit, LANE_BITS, Layout};
 use crate::machine::Reg;
 use crate::rewrite::is_zero;
 
-/// The longest chain of operations that each wait for the last.
-const CHAIN: usize = 8;
+/// The longest chain of operations that each wait for the last. The driver overlaps one row's chain with the work that
+/// follows another's, which it does not do for trees.
+const CHAIN: usize = 32;
 
 struct Fold<'f> {
     op: ReduceOp,
@@ -132,6 +133,7 @@ impl Lowering<'_> {
                 elements.into_iter().map(|element| self.code.cast(element, fold.dtype)).collect::<Vec<Reg>>(),
             );
         }
+        let factor = self.take_out_scale(fold.op, &mut terms[0]);
         let needs_no_mask = fold.op == ReduceOp::Sum
             && fold.terms.iter().all(|&term| self.is_padded_with_zeros(term, &fold.removed));
         let masked = if needs_no_mask { AxisSet::new() } else { fold.removed.clone() };
@@ -159,7 +161,8 @@ impl Lowering<'_> {
                 .into_iter()
                 .map(|(exists, total)| self.code.select(exists, total, identity))
                 .collect();
-            totals.push(self.tree(combiner, parts).unwrap_or(identity));
+            let total = self.tree(combiner, parts).unwrap_or(identity);
+            totals.push(factor.map_or(total, |factor| self.code.mul(total, factor)));
         }
         let Some((axis, dtype)) = fold.searched else { return vec![totals] };
 
@@ -185,6 +188,23 @@ impl Lowering<'_> {
             places.push(self.code.add(first, found));
         }
         vec![totals, places]
+    }
+
+    /// Rounding never reorders numbers, so the extreme of products with one positive factor is the extreme's product.
+    fn take_out_scale(&self, op: ReduceOp, elements: &mut Vec<Reg>) -> Option<Reg> {
+        let mut scales = self.entry.positive.iter().filter(|_| matches!(op, ReduceOp::Max | ReduceOp::Min));
+        let unscaled = |&scale: &Reg| {
+            Some((
+                scale,
+                elements
+                    .iter()
+                    .map(|&element| self.code.other_factor(element, scale))
+                    .collect::<Option<_>>()?,
+            ))
+        };
+        let (scale, unscaled) = scales.find_map(unscaled)?;
+        *elements = unscaled;
+        Some(scale)
     }
 
     /// Whether a value is zero wherever a position along `axes` does not exist, as a plain load is.

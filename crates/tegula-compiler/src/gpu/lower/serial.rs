@@ -1,31 +1,23 @@
-//! `serial`, and the ways in which its steps overlap.
-//!
-//! A loop whose last product is postponed runs like this, so that the matrix units are busy during the other work:
-//!
-//! ```text
-//! step 0:  start first(0)                    wait for first(0)   other work(0)
-//! step n:  start first(n), start last(n-1)   wait for first(n)   other work(n)   wait for last(n-1)
-//! after:   start last(count-1), and wait for it
-//! ```
+//! `serial`.
 
 use tegula_ir::{CompareOp, OpId, OpKind, Region, Split, Value};
 
 use super::Lowering;
 use super::carry::paired;
-use super::scope::Binding;
-use crate::gpu::plan::Loop;
-use crate::machine::gpu::Instruction;
-use crate::machine::{Reg, Variables};
 
-struct Walk<'w> {
+use crate::gpu::plan::Loop;
+use crate::machine::Reg;
+use crate::machine::gpu::Instruction;
+
+pub(super) struct Walk<'w> {
     id: OpId,
     split: Split,
     reverse: bool,
-    body: &'w Region,
-    count: Reg,
+    pub(super) body: &'w Region,
+    pub(super) count: Reg,
     overlap: &'w Loop,
     /// The carries that no product updates in place, each after its next value.
-    moves: Vec<(Value, Value)>,
+    pub(super) moves: Vec<(Value, Value)>,
 }
 
 impl Lowering<'_> {
@@ -77,7 +69,11 @@ impl Lowering<'_> {
             this.provided(has_run, |this| walk.body.ops.iter().for_each(|&id| this.release_feeds_now(id)));
         };
         self.count_up(walk.count, |this, step| {
-            this.step(walk, step, walk.overlap.has_interior, |_| {});
+            this.enter_step(walk, step);
+            this.for_each_kind_of_block(walk, |this| {
+                this.run_all(&walk.body.ops);
+                this.pass(&walk.moves);
+            });
             if walk.overlap.is_streaming {
                 // The step before this one has now finished reading.
                 this.code.effect(Instruction::AwaitProducts(products), &[]);
@@ -92,65 +88,24 @@ impl Lowering<'_> {
         }
     }
 
-    fn rotated_steps(&mut self, walk: &Walk<'_>, product: OpId) {
-        let result = self.kernel.ops[product].results[0];
-        let carry =
-            paired(&walk.body.results, &walk.body.params).into_iter().find(|&(next, _)| next == result);
-        let Some(Binding::Variables(_, totals)) = carry.map(|(_, carry)| self.scope.binding(carry).clone())
-        else {
-            return;
-        };
-        self.entry.totals.insert(product, totals);
-        let words: Variables = self
-            .code
-            .declare(tegula_ir::DType::U32, self.plan.products[&product].row_fragments().count() / 2);
-        let (zero, one) = (self.code.int(0), self.code.int(1));
-        let has_steps = self.code.compare(CompareOp::Gt, walk.count, zero);
-        self.provided(has_steps, |this| {
-            this.scoped(|this| {
-                this.step(
-                    walk,
-                    zero,
-                    walk.overlap.has_interior && crate::gpu::knob("first", 1) == 1,
-                    |this| this.postpone(product, &words, false),
-                )
-            });
-            this.count([one, walk.count, one], |this, step| {
-                this.entry.postponed = Some((product, words.clone()));
-                this.step(walk, step, walk.overlap.has_interior, |this| this.postpone(product, &words, true));
-                this.entry.postponed = None;
-            });
-            this.start_postponed(product, &words);
-            this.code.effect(Instruction::AwaitProducts(0), &[]);
-            this.release_feeds_now(product);
-        });
-    }
-
-    /// `finish` comes after the body's operations, and before the carries change.
-    fn step(&mut self, walk: &Walk<'_>, step: Reg, has_interior: bool, finish: impl Fn(&mut Self)) {
+    pub(super) fn enter_step(&mut self, walk: &Walk<'_>, step: Reg) {
         self.await_copies(walk.id, step, walk.count, walk.reverse);
         let number = self.in_order(step, walk.count, walk.reverse);
         self.enter_block(walk.split, number);
-        let postponed = self.entry.postponed.clone();
-        let run = |this: &mut Self| {
-            this.entry.postponed.clone_from(&postponed);
-            walk.body
-                .ops
-                .iter()
-                .filter(|&&id| Some(id) != walk.overlap.postponed)
-                .for_each(|&id| this.run(id));
-            finish(this);
-            this.pass(&walk.moves);
-        };
-        if !has_interior {
-            return run(self);
+    }
+
+    /// Builds `work` once, or once for blocks that need no masks and once for the others.
+    pub(super) fn for_each_kind_of_block(&mut self, walk: &Walk<'_>, work: impl Fn(&mut Self)) {
+        if !walk.overlap.has_interior {
+            return work(self);
         }
-        let is_interior = self.is_interior(walk.split, &walk.overlap.masks);
+        let is_interior = self.is_interior(walk.split, walk.overlap);
         self.either(is_interior, |this, is_interior| {
             if is_interior {
-                this.assume_interior(walk.split, &walk.overlap.masks);
+                this.assume_interior(walk.split, walk.overlap);
             }
-            run(this);
+            work(this);
+            this.entry.positive.clear();
         });
     }
 }

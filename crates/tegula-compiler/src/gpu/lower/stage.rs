@@ -74,9 +74,10 @@ impl Lowering<'_> {
         let op = &self.kernel.ops[id].kind;
         let OpKind::Store { access, value, .. } = op else { return };
         let elements = self.evaluate_with(*value, frame, &stage.relays);
-        match self.plan.window_stores.get(&id) {
-            Some(window) => self.store_windows(access, window, &elements, &frame.layout),
-            None => self.store_elements(access, &elements, (frame, &self.survey.domain(op))),
+        let axes = self.survey.domain(op);
+        match self.plan.gathered_stores.get(&id) {
+            Some(gathering) => self.store_gathered(access, gathering, &elements, (&frame.layout, &axes)),
+            None => self.store_elements(access, &elements, (frame, &axes)),
         }
     }
 

@@ -3,25 +3,30 @@
 use tegula_ir::{Axis, AxisSet, OpKind};
 
 use super::Planner;
-use crate::gpu::knob;
 use crate::gpu::layout::WARP;
 use crate::gpu::outline::Item;
 use crate::rewrite::count_uses;
 
 /// The elements that a thread holds at most, if they have up to 32 bits.
 pub(super) const MAX_PER_THREAD: u64 = 32;
-const MAX_THREADS: u64 = 1024;
+const USUAL_THREADS: u64 = 128;
+/// More would have too few registers each.
+const MAX_THREADS: u64 = 512;
 /// A program should touch runs of memory of at least a sector, and better a line.
 const SECTOR_BYTES: u64 = 32;
 const LINE_BYTES: u64 = 128;
 /// A program with fewer elements than this is not worth starting, however few there are.
-const LEAST_VOLUME: u64 = 512;
+const LEAST_VOLUME: u64 = 128;
+/// What a program takes of each tensor, and how many elements until each multiprocessor has this many programs.
+const PROGRAM_BYTES: u64 = 4096;
+const MODEST_VOLUME: u64 = 1024;
+const SMALL_PROGRAMS: u64 = 64;
 const PARENT_BLOCK: u64 = 64;
 
 impl Planner<'_, '_> {
     /// Grids that come from one `parallel` must agree on the blocks whose bounds the kernel can see.
     pub(super) fn pin_observed_blocks(&mut self) {
-        if !self.nest.is_part {
+        if self.nest.part.is_none() {
             return;
         }
         let uses = count_uses(self.kernel);
@@ -121,13 +126,11 @@ impl Planner<'_, '_> {
     fn size_domain(&mut self, domain: &AxisSet) {
         let free: Vec<Axis> = domain.iter().rev().filter(|&axis| self.is_unsized(axis)).collect();
         free.iter().for_each(|&block| self.set_block(block, 1));
-        while let Some(block) = free
-            .iter()
-            .copied()
-            .filter_map(|block| Some((self.urgency(block, domain)?, block)))
-            .min_by_key(|pair| pair.0)
-            .map(|pair| pair.1)
-        {
+        let most_urgent = |this: &Self| {
+            let ranked = free.iter().filter_map(|&block| Some((this.urgency(block, domain)?, block)));
+            ranked.min_by_key(|&(urgency, _)| urgency).map(|(_, block)| block)
+        };
+        while let Some(block) = most_urgent(self) {
             self.set_block(block, 2 * self.plan.blocks[&block]);
         }
         for block in free {
@@ -139,27 +142,26 @@ impl Planner<'_, '_> {
     /// How much a block should double, the lowest first, unless it should not.
     fn urgency(&self, block: Axis, domain: &AxisSet) -> Option<(u32, u64)> {
         let (size, split) = (self.plan.blocks[&block], self.scopes.split_of(block)?);
-        let (volume, multiprocessors) = (self.padded_volume(domain), u64::from(self.target.multiprocessors));
+        let multiprocessors = u64::from(self.target.multiprocessors);
         let is_walked = !self.scopes.grid.contains(&split);
         let programs_after = if is_walked { u64::MAX } else { self.count_programs() / 2 };
-        let run = self.traffic.main_grain(block).map(|grain| size * grain.element_bytes);
-        let element_bytes = domain
-            .iter()
-            .filter_map(|axis| self.traffic.main_grain(axis))
-            .map(|grain| grain.element_bytes)
-            .max()
-            .unwrap_or(4);
-        let wanted = knob("bytes", 8192) / element_bytes.max(2) * if is_walked { 2 } else { 1 };
+        let grains = domain.iter().filter_map(|axis| self.traffic.main_grain(axis));
+        let element_bytes = grains.map(|grain| grain.element_bytes).max().unwrap_or(4).max(2);
+        let wanted_volume = match programs_after {
+            _ if is_walked => 2 * PROGRAM_BYTES / element_bytes,
+            few if few < multiprocessors / 2 => LEAST_VOLUME,
+            // Small programs overlap each other's loads and stores, but each reduction has a cost of its own.
+            several if several < SMALL_PROGRAMS * multiprocessors && self.combined_axes().is_empty() => {
+                MODEST_VOLUME
+            }
+            _ => PROGRAM_BYTES / element_bytes,
+        };
         let pads = !self.survey.lengths.estimate(split.span).is_multiple_of(2 * size);
-        let rank = match run {
+        let rank = match self.traffic.main_grain(block).map(|grain| size * grain.element_bytes) {
             _ if size >= self.padded_span(block) => return None,
             Some(run) if run < SECTOR_BYTES => 0,
-            Some(run) if run < knob("line", LINE_BYTES) && programs_after >= multiprocessors * 7 / 8 => 1,
-            _ if volume >= wanted
-                || (volume >= LEAST_VOLUME && programs_after < knob("waves", 2) * multiprocessors) =>
-            {
-                return None;
-            }
+            Some(run) if run < LINE_BYTES && programs_after >= multiprocessors * 7 / 8 => 1,
+            _ if self.padded_volume(domain) >= wanted_volume => return None,
             _ if is_walked => 2,
             Some(_) if !pads => 3,
             _ => 4,
@@ -169,15 +171,14 @@ impl Planner<'_, '_> {
 
     /// Few programs need many threads each to keep memory busy, and a row stays in registers if it can.
     fn threads_for(&self, volume: u64) -> u32 {
-        let is_sparse = self.count_programs() < 2 * u64::from(self.target.multiprocessors);
-        let threads = match volume {
-            _ if is_sparse => (volume / 8)
-                .min(knob("sparse", 512))
-                .max((volume / MAX_PER_THREAD).min(knob("sparsemax", 1024))),
-            ..=2048 => volume / knob("small", 16),
-            _ if volume <= knob("resident", 16384) => volume / knob("large", MAX_PER_THREAD),
-            _ => knob("rolled", 256),
+        let (programs, multiprocessors) = (self.count_programs(), u64::from(self.target.multiprocessors));
+        let is_tiny = programs.saturating_mul(volume) <= 2 * LEAST_VOLUME * multiprocessors;
+        let per_thread = match volume {
+            // The time is then mostly that of fetching instructions.
+            _ if is_tiny && self.combined_axes().is_empty() => 1,
+            _ if programs < 2 * multiprocessors => 8,
+            _ => (volume / USUAL_THREADS).clamp(8, MAX_PER_THREAD),
         };
-        threads.clamp(WARP.into(), MAX_THREADS) as u32
+        (volume / per_thread).clamp(WARP.into(), MAX_THREADS) as u32
     }
 }

@@ -37,9 +37,12 @@ impl Describer<'_> {
         )];
         parts.extend(nest.splits().filter_map(|split| self.block(split.block)));
         parts.extend(nest.has_one_program().then(|| "one program".to_owned()));
+        parts.extend((!self.plan.interior.is_empty()).then(|| "a second body without masks".to_owned()));
         parts.extend(self.plan.persistent.map(|_| "persistent".to_owned()));
         parts.extend(match self.plan.traversal {
             Traversal::InOrder => None,
+            Traversal::Along(block) => Some(format!("along {}", self.name(block))),
+            Traversal::Backwards => Some("backwards".to_owned()),
             Traversal::Banded { rows, band, .. } => {
                 Some(format!("in bands of {band} blocks of {}", self.name(rows)))
             }
@@ -80,7 +83,9 @@ impl Describer<'_> {
             remarks.extend(overlap.postponed.map(|_| "the last product runs in the next step".to_owned()));
         }
         if let Some(stage) = plan.stores.get(&id) {
-            let route = if plan.window_stores.contains_key(&id) { " by TMA" } else { "" };
+            let route = plan.gathered_stores.get(&id).map_or("", |gathering| {
+                if gathering.window.is_some() { " by TMA" } else { " through shared memory" }
+            });
             remarks.push(format!("store{route}, {}", self.layout(&stage.layout)));
         }
         for (result, stage) in op.results.iter().filter_map(|result| Some((result, plan.values.get(result)?)))

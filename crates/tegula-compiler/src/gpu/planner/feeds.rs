@@ -1,22 +1,16 @@
-//! Decides how the operands of tiled products get to shared memory, and how far ahead.
+//! Decides how the operands of tiled products get to shared memory.
 
 use tegula_ir::{Axis, OpId, OpKind, Source, Value};
 
 use super::Planner;
 use crate::class::VECTOR_BYTES;
 use crate::gpu::arrangement::Arrangement;
-use crate::gpu::knob;
 use crate::gpu::layout::{Bit, Layout};
-use crate::gpu::plan::{Atom, FedOperand, Feed, Method, NestPlan, Product, Stage};
-
-/// For phased barriers, and for the small tiles that reductions exchange.
-const SPARE_BYTES: u64 = 3 << 10;
-const MAX_SLOTS: u64 = 8;
-const MAX_ALL_SLOTS: u64 = 56;
+use crate::gpu::plan::{Atom, FedOperand, Feed, Method, Product, Stage};
 
 impl Planner<'_, '_> {
     pub(super) fn plan_feeds(&mut self) {
-        let uses_engine = self.choices.pick(knob("engine", 1) == 1, &[true, true, false]);
+        let uses_engine = self.choices.pick(true, &[true, true, false]);
         let products: Vec<OpId> =
             self.scopes.ops.iter().copied().filter(|id| self.plan.products.contains_key(id)).collect();
         for id in products {
@@ -31,13 +25,7 @@ impl Planner<'_, '_> {
             }
             self.plan.products.insert(id, product);
         }
-        self.plan_window_stores();
-        self.count_slots();
-    }
-
-    pub(super) fn fits_shared_memory(&self) -> bool {
-        let slots: u64 = self.plan.feeds.iter().map(|feed| feed.slots).sum();
-        shared_bytes(&self.plan) <= self.target.shared_bytes.into() && slots <= MAX_ALL_SLOTS
+        self.plan_gathered_stores();
     }
 
     fn feed(&mut self, id: OpId, product: &Product, number: usize, uses_engine: bool) {
@@ -98,7 +86,10 @@ impl Planner<'_, '_> {
             arrangement,
             stage: Stage { layout, relays },
             vector: vector.unwrap_or(1) as usize,
-            summed, may_have_gaps: product.atom != Atom::Scalar, window };
+            summed,
+            may_have_gaps: product.atom != Atom::Scalar,
+            window,
+        };
         self.add_to_feed(id, site, method, operand, product.atom == Atom::Warpgroup);
     }
 
@@ -158,6 +149,7 @@ impl Planner<'_, '_> {
                 first: site,
                 last: site,
                 slots: 1,
+                is_for_registers: false,
                 is_read_asynchronously,
             });
             self.plan.feeds.len() - 1
@@ -171,74 +163,4 @@ impl Planner<'_, '_> {
         }
         self.plan.sources.entry(id).or_default().push((number, place));
     }
-
-    /// Gives every feed that runs ahead one more slot in turn, while there is room.
-    fn count_slots(&mut self) {
-        let mut room = u64::from(self.target.shared_bytes);
-        let is_in_loop: Vec<bool> = self
-            .plan
-            .feeds
-            .iter()
-            .map(|feed| self.scopes.loops_around(self.kernel, feed.first).next().is_some())
-            .collect();
-        let doubled: u64 = self
-            .plan
-            .feeds
-            .iter()
-            .zip(&is_in_loop)
-            .filter(|(feed, in_loop)| **in_loop && feed.method != Method::Write)
-            .map(|(feed, _)| feed.slot_bytes())
-            .sum();
-        if shared_bytes(&self.plan) + doubled > room {
-            self.plan.window_stores.clear();
-        }
-        // Two programs on a multiprocessor hide each other's barriers.
-        let registers: usize = self.plan.products.values().map(|product| product.layout.count()).sum();
-        if !self.plan.has_loader()
-            && registers * self.plan.threads as usize <= 64 * 256
-            && shared_bytes(&self.plan) + 2 * doubled <= room / 2
-        {
-            room = room / 2 - 512;
-            self.plan.resident_programs = Some(2);
-        }
-        if self.plan.has_loader() {
-            self.plan.resident_programs = Some(knob("ctas", 1) as u32);
-        }
-        if knob("ctas", 1) > 1 {
-            room = u64::from(self.target.shared_bytes) / knob("ctas", 1) - 512;
-        }
-        let most = self.choices.pick(knob("slots", MAX_SLOTS), &[2, 3]);
-        for slots in 2..=most {
-            for wants_loops in [true, false] {
-                let limit = |feed: &Feed| match feed.method {
-                    Method::Write => 1,
-                    Method::Copy(_) => 4,
-                    Method::Engine => {
-                        if wants_loops {
-                            MAX_SLOTS
-                        } else {
-                            knob("outerslots", 2)
-                        }
-                    }
-                };
-                let grows: Vec<usize> = (0..is_in_loop.len())
-                    .filter(|&number| {
-                        is_in_loop[number] == wants_loops
-                            && self.plan.feeds[number].slots == slots - 1
-                            && slots <= limit(&self.plan.feeds[number])
-                    })
-                    .collect();
-                let more: u64 = grows.iter().map(|&number| self.plan.feeds[number].slot_bytes()).sum();
-                if shared_bytes(&self.plan) + more <= room || (slots == 2 && wants_loops) {
-                    grows.into_iter().for_each(|number| self.plan.feeds[number].slots = slots);
-                }
-            }
-        }
-    }
-}
-
-fn shared_bytes(plan: &NestPlan) -> u64 {
-    plan.staging_bytes()
-        + SPARE_BYTES
-        + plan.feeds.iter().map(|feed| feed.slots * feed.slot_bytes()).sum::<u64>()
 }

@@ -32,6 +32,7 @@ impl Planner<'_, '_> {
             depth: depth?,
             layout: Layout::uniform(threads),
             takes_registers: false,
+
             running_total: None,
         };
         match atom {

@@ -1,9 +1,10 @@
 //! Decides how the loops around products are overlapped, and in which order programs take their blocks.
 
-use tegula_ir::{Axis, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, Region, Split, Value};
+use tegula_ir::{
+    Axis, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Region, Split, Value,
+};
 
 use super::Planner;
-use crate::gpu::knob;
 use crate::gpu::plan::{Atom, Loop, Method, Traversal};
 use crate::survey::cone;
 
@@ -29,17 +30,19 @@ impl Planner<'_, '_> {
             let is_innermost = body.ops.iter().all(|&inner| self.kernel.ops[inner].kind.regions().is_empty());
             let has_interior = is_innermost
                 && (selects_by_length || !masks.is_empty())
-                && self.choices.pick(knob("interior", 1) == 1, &[true, false]);
+                && self.choices.pick(true, &[true, false]);
             let postponed = self.product_to_postpone(id, body, &products).filter(|_| is_innermost);
-            let postponed = postponed.filter(|_| self.choices.pick(knob("rotate", 1) == 1, &[true, false]));
+            let postponed = postponed.filter(|_| self.choices.pick(true, &[true, false]));
             let is_streaming = is_innermost && products.iter().all(|product| self.can_stream(id, *product));
-            if postponed.is_some() && self.plan.threads == 256 && self.choices.pick(knob("turns", 1) == 1, &[true, false]) {
+            if postponed.is_some() && self.plan.threads == 256 && self.choices.pick(true, &[true, false]) {
                 self.plan.alternating.insert(products[0]);
             }
             if let Some(product) = postponed {
                 self.plan.products.entry(product).and_modify(|product| product.running_total = None);
             }
-            self.plan.loops.insert(id, Loop { has_interior, masks, is_streaming, postponed });
+            self.plan
+                .loops
+                .insert(id, Loop { has_interior, masks, scales: self.scales(body), is_streaming, postponed });
         }
     }
 
@@ -92,6 +95,32 @@ impl Planner<'_, '_> {
             .filter(|_| self.own_carry(serial, body, last).is_some())
     }
 
+    /// The launch's `f32`s that multiply what a maximum or minimum is taken of. If one is positive the multiplications
+    /// can come after, where they do not hold up the work that waits for the extreme.
+    fn scales(&self, body: &Region) -> Vec<Value> {
+        let kernel = self.kernel;
+        let selected = |&value: &Value| match kernel.definition(value)? {
+            OpKind::Map(Elementwise::Select, operands) => Some(operands[1]),
+            _ => None,
+        };
+        let is_scale = |&value: &Value| {
+            let is_negative = kernel.as_constant(value).is_some_and(|constant| constant.bits() >> 31 != 0);
+            kernel.dtype(value) == DType::F32 && self.survey.lengths.is_launch_uniform(value) && !is_negative
+        };
+        let scale_of = |&id: &OpId| {
+            let OpKind::Reduce { op: ReduceOp::Max | ReduceOp::Min, value, .. } = kernel.ops[id].kind else {
+                return None;
+            };
+            match kernel.definition(std::iter::successors(Some(value), selected).last()?)? {
+                OpKind::Map(Elementwise::Binary(BinaryOp::Mul), factors) => {
+                    factors.iter().copied().find(is_scale)
+                }
+                _ => None,
+            }
+        };
+        body.ops.iter().filter_map(scale_of).collect()
+    }
+
     /// The conditions of selections that a few comparisons of corners can show to be true on a whole block.
     fn masks(&self, serial: OpId, split: Split, body: &Region) -> Vec<Value> {
         let kernel = self.kernel;
@@ -127,22 +156,19 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn plan_traversal(&mut self) {
-        let persistent =
-            self.plan.has_loader().then_some(knob("ctas", 1) as u32).filter(|_| knob("persistent", 1) == 1);
+        let persistent = self.plan.resident_programs.filter(|_| self.plan.has_loader());
         self.plan.persistent = self.choices.pick(persistent, &[None, Some(1)]);
         let in_grid = |bits: &[crate::gpu::layout::Bit]| {
             Some(bits[0].axis).filter(|&axis| self.scopes.grid.iter().any(|split| split.block == axis))
         };
         let banded = self.plan.products.values().find_map(|product| {
             let (rows, columns) = (in_grid(&product.rows)?, in_grid(&product.columns)?);
-            Some(Traversal::Banded {
-                rows,
-                columns,
-                band: (knob("band", BAND_ROWS) >> product.rows.len()).max(1),
-            })
+            Some(Traversal::Banded { rows, columns, band: (BAND_ROWS >> product.rows.len()).max(1) })
         });
+
         let paired = self.uneven_split().filter(|_| self.plan.persistent.is_some()).map(Traversal::Paired);
-        let best = paired.or(banded).unwrap_or_default();
+        let backwards = self.nest.part.is_some_and(|part| part % 2 == 1).then_some(Traversal::Backwards);
+        let best = paired.or(banded).or(backwards).or_else(|| self.along_stores()).unwrap_or_default();
         let narrow = banded.map(|banded| {
             if let Traversal::Banded { rows, columns, .. } = banded {
                 Traversal::Banded { rows, columns, band: 2 }
@@ -151,6 +177,39 @@ impl Planner<'_, '_> {
             }
         });
         self.plan.traversal = self.choices.pick(best, &[narrow.unwrap_or_default(), Traversal::InOrder]);
+    }
+
+    /// The split along which the first store runs. Programs that run together then complete each other's lines.
+    fn along_stores(&self) -> Option<Traversal> {
+        let grain =
+            self.plan.stores.keys().find_map(|&id| self.survey.grain(self.kernel.ops[id].kind.access()?))?;
+        self.scopes
+            .grid
+            .iter()
+            .rev()
+            .skip(1)
+            .any(|split| split.block == grain)
+            .then_some(Traversal::Along(grain))
+    }
+
+    /// Where rows are ragged or misaligned, every element or vector has a mask of its own.
+    pub(super) fn plan_interior(&mut self) {
+        let blocks = self
+            .scopes
+            .grid
+            .iter()
+            .map(|split| split.block)
+            .filter(|&block| self.survey.lengths.block_size(block) > Some(1));
+        let blocks: Vec<Axis> = blocks.collect();
+        let is_ragged = blocks
+            .iter()
+            .any(|&block| self.traffic.main_grain(block).is_some_and(|grain| !grain.has_whole_vectors));
+        let is_simple = self.plan.products.is_empty()
+            && self.scopes.ops.iter().all(|&id| self.kernel.ops[id].kind.regions().is_empty());
+        let is_worth_it = is_ragged && self.count_programs() > u64::from(self.target.multiprocessors) * 4;
+        if is_simple && self.choices.pick(is_worth_it, &[true, false]) {
+            self.plan.interior = blocks;
+        }
     }
 
     /// A split of the grid on which the length of a loop depends.

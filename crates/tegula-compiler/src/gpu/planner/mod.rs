@@ -3,12 +3,14 @@
 
 mod blocks;
 mod describe;
+mod early_loads;
 mod feeds;
 mod fragments;
 mod loops;
 mod scopes;
 mod shapes;
 mod sides;
+mod slots;
 mod stages;
 mod traffic;
 mod windows;
@@ -23,10 +25,10 @@ use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};
 
 use self::scopes::Scopes;
 use self::traffic::Traffic;
+use super::Target;
 use super::outline::{Nest, Step, outline};
 use super::plan::{NestPlan, Plan};
 use super::snapshots::{find_snapshots, stored_by};
-use super::{Target, knob};
 use crate::Choices;
 use crate::rewrite::Splitting;
 use crate::survey::{Survey, cone};
@@ -48,11 +50,11 @@ struct Planner<'a, 'k> {
 pub(super) fn splitting(target: &Target, choices: &mut Choices) -> Splitting {
     let multiprocessors = u64::from(target.multiprocessors);
     let usual = Splitting {
-        few_programs: knob("few", multiprocessors),
+        few_programs: multiprocessors,
         least_volume: 40_000,
-        chunk_volume: knob("chunk", 8192),
+        chunk_volume: 8192,
         partial_volume: 1 << 20,
-        side_by_side: Some(knob("chunks", 16) * multiprocessors),
+        side_by_side: Some(32 * multiprocessors),
     };
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };
     choices.pick(usual, &[usual, usual, eager(8), eager(64)])
@@ -88,7 +90,10 @@ pub(super) fn plan(mut survey: Survey<'_>, target: &Target, choices: &mut Choice
         planner.plan_stages();
         planner.plan_feeds();
         planner.plan_loops();
+        planner.plan_slots();
         planner.plan_traversal();
+        planner.plan_interior();
+        planner.plan_early_loads();
         (planner.fits_shared_memory(), planner.plan)
     };
     let best_that_fits = |nest| match plan_nest(nest, true) {

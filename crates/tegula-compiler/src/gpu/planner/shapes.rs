@@ -6,7 +6,6 @@ use tegula_ir::{Axis, AxisSet, OpId, OpKind, Value};
 
 use super::Planner;
 use super::sides::Sides;
-use crate::gpu::knob;
 use crate::gpu::plan::{Atom, Product};
 
 /// What one multiprocessor draws from L2 in a cycle, when all do.
@@ -149,6 +148,28 @@ impl Planner<'_, '_> {
         }
     }
 
+    /// Those that hold totals, and operands on their way from one product to the next.
+    pub(super) fn count_registers(&self, products: &BTreeMap<OpId, Product>) -> usize {
+        let of_product = |(&id, product): (&OpId, &Product)| {
+            let is_passed = product.atom != Atom::Scalar && self.follows_product(product.operands[0]);
+            self.total_registers(id, product)
+                + if is_passed { product.row_fragments().count() / 2 } else { 0 }
+        };
+        products.iter().map(of_product).sum()
+    }
+
+    /// In a chain of small products the work between them weighs most, and two programs of one warpgroup overlap it better
+    /// than one program of two.
+    pub(super) fn shares_multiprocessor(&self, products: &BTreeMap<OpId, Product>, threads: u32) -> bool {
+        let is_chain = products.values().any(|product| self.follows_product(product.operands[0]));
+        let is_small = |product: &Product| {
+            product.atom == Atom::Warpgroup
+                && (self.follows_product(product.operands[0]) || product.depth.len() <= 6)
+        };
+        let are_small = products.values().all(is_small);
+        threads == 128 && is_chain && are_small && self.count_registers(products) <= 128
+    }
+
     fn total_registers(&self, id: OpId, product: &Product) -> usize {
         product.layout.count() * self.kernel.dtype(self.kernel.ops[id].results[0]).bytes() / 4
     }
@@ -160,7 +181,8 @@ impl Planner<'_, '_> {
             let span = lengths.estimate(split.span);
             span.div_ceil(lengths.block_size(split.block).unwrap_or(span)) as f64
         };
-        let (mut cycles, mut shared_bytes, mut registers, mut seen) = (PROGRAM_CYCLES, 0, 0, Vec::new());
+        let (mut cycles, mut shared_bytes, mut seen) = (PROGRAM_CYCLES, 0, Vec::new());
+        let registers = self.count_registers(products);
         for (&id, product) in products {
             let element = kernel.dtype(product.operands[0]).bytes() as u64;
             let [rows, columns, depth] =
@@ -186,16 +208,15 @@ impl Planner<'_, '_> {
             let work = step_cycles(product, threads, is_chain) * if element == 8 { 2.0 } else { 1.0 };
             cycles +=
                 steps * work.max(loaded as f64 / BYTES_PER_CYCLE + 60.0) + (rows * columns) as f64 / 32.0;
-            registers += self.total_registers(id, product);
-            if product.atom != Atom::Scalar && self.follows_product(product.operands[0]) {
-                registers += product.row_fragments().count() / 2;
-            }
         }
         let programs: f64 = self.scopes.grid.iter().copied().map(count).product();
         let waves = (programs / f64::from(self.target.multiprocessors)).ceil();
         let fits = registers <= MAX_ALL_TOTALS * 256 / (threads as usize).max(256)
             && shared_bytes + SPARE_BYTES <= self.target.shared_bytes.into();
-        fits.then_some(waves * cycles)
+        let is_shared = self.shares_multiprocessor(products, threads)
+            && waves > 1.0
+            && 2 * (shared_bytes + SPARE_BYTES) <= self.target.shared_bytes.into();
+        fits.then_some(waves * cycles * if is_shared { 0.5 } else { 1.0 })
     }
 }
 
@@ -221,16 +242,16 @@ fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
     (2_f64.powi(terms) / rate * reads + overhead) * if is_exposed { 1.3 } else { 1.0 }
 }
 
+/// Of shapes that cost the same, the first is taken.
 fn shapes() -> Vec<Shape> {
     let mut shapes = Vec::new();
-    for threads in [256, 128, 512].into_iter().filter(|&t| u64::from(t) == knob("T", t.min(256).into())) {
-        for rows in [128, 256, 64, 32, 16].into_iter().filter(|&r| r == knob("R", r)) {
-            for columns in [256, 128, 64, 32, 16].into_iter().filter(|&c| c == knob("C", c)) {
+    for threads in [256, 128] {
+        for rows in [128, 256, 64, 32, 16] {
+            for columns in [256, 128, 64, 32, 16] {
                 // A deep step makes up for a small tile.
-                let depths = [128, 256, 512].into_iter().filter(|&bytes| {
-                    knob("D", 0) == bytes
-                        || knob("D", 0) == 0 && (bytes == 128 || (rows + columns) * bytes <= 32 << 10)
-                });
+                let depths = [128, 256, 512]
+                    .into_iter()
+                    .filter(|bytes| *bytes == 128 || (rows + columns) * bytes <= 32 << 10);
                 shapes.extend(depths.map(|depth_bytes| Shape { threads, rows, columns, depth_bytes }));
             }
         }

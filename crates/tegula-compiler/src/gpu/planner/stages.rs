@@ -188,7 +188,7 @@ impl<'k> Planner<'_, 'k> {
                 && work.domain.is_subset(self.kernel.axes_of(value))
         };
         let per_thread = if values.iter().any(is_wide) { MAX_PER_THREAD / 2 } else { MAX_PER_THREAD };
-        let mut room = (u64::from(self.plan.threads) * self.choices.pick(per_thread, &[1, 4])).ilog2();
+        let room = (u64::from(self.plan.threads) * self.choices.pick(per_thread, &[1, 4])).ilog2();
         let whole = |axis| {
             self.survey
                 .lengths
@@ -196,10 +196,6 @@ impl<'k> Planner<'_, 'k> {
                 .map_or(self.padded_length(axis), |bound| bound.min(1 << 40).next_power_of_two())
         };
         let mut places: Vec<u32> = order.iter().map(|&axis| whole(axis).ilog2()).collect();
-        // What does not fit anyway gains nothing from the last registers.
-        if places.iter().sum::<u32>() > room && self.plan.threads > 512 {
-            room -= 1;
-        }
         while places.iter().sum::<u32>() > room {
             let urgency = |&number: &usize| {
                 let (axis, place) = (order[number], places[number]);
@@ -235,7 +231,7 @@ impl<'k> Planner<'_, 'k> {
         Layout::dealt(&bits, vector, self.plan.threads)
     }
 
-    fn combined_axes(&self) -> AxisSet {
+    pub(super) fn combined_axes(&self) -> AxisSet {
         let of_op = |&id: &OpId| match &self.kernel.ops[id].kind {
             OpKind::Reduce { axes, .. } => axes.clone(),
             OpKind::Scan { axis, .. } => AxisSet::of(*axis),

@@ -19,6 +19,8 @@ pub(super) struct Grain {
     /// The widest of their elements, and whether they all allow vectors. Far smaller tensors do not count.
     pub(super) element_bytes: u64,
     pub(super) is_aligned: bool,
+    /// Whether their rows also end where a vector does.
+    pub(super) has_whole_vectors: bool,
 }
 
 impl Traffic {
@@ -41,6 +43,7 @@ impl Traffic {
                 weight: lengths.fold(1, u64::saturating_mul),
                 element_bytes: kernel.tensors[access.tensor].dtype.bytes() as u64,
                 is_aligned: survey.class.alignment(kernel, access.tensor) >= Alignment::Starts,
+                has_whole_vectors: survey.class.alignment(kernel, access.tensor) == Alignment::StartsAndEnds,
             };
             Some((survey.grain(access)?, grain))
         };
@@ -52,6 +55,7 @@ impl Traffic {
             if grain.weight > known.weight / 4 {
                 known.element_bytes = known.element_bytes.max(grain.element_bytes);
                 known.is_aligned &= grain.is_aligned;
+                known.has_whole_vectors &= grain.has_whole_vectors;
             }
         }
         Self { grains }

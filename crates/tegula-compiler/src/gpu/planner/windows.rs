@@ -1,15 +1,18 @@
 //! Which accesses the copy engine, and asynchronous copies, can make.
 
-use tegula_ir::{Access, Axis, OpKind, Value};
+use tegula_ir::{Access, Axis, OpId, OpKind, Value};
 
 use super::Planner;
 use crate::class::{Alignment, NARROW_LIMIT, Stride, VECTOR_BYTES};
-use crate::gpu::layout::Bit;
-use crate::gpu::plan::{Atom, Window};
+use crate::gpu::arrangement::BANK_ROW_BYTES;
+use crate::gpu::layout::{Bit, LANE_BITS, Layout};
+use crate::gpu::plan::{Atom, Gathering, Window};
 use crate::rewrite::is_zero;
 use crate::survey::Step;
 
 const MAX_RANK: usize = 5;
+/// A warp's totals come in 16 rows.
+const GATHERED_ROW_BITS: usize = 4;
 
 impl<'k> Planner<'_, 'k> {
     /// The access of an operand that is just a load, and gives zeros outside its tensor.
@@ -74,44 +77,65 @@ impl<'k> Planner<'_, 'k> {
         (is_possible && self.is_aligned_along(access, inner)).then_some(Window { dimensions, inner, outer })
     }
 
-    /// Totals leave the matrix units in short runs. Each warp gathers them in shared memory, and the engine stores
-    /// them while the next product starts.
-    pub(super) fn plan_window_stores(&mut self) {
-        let kernel = self.kernel;
-        for (&id, stage) in &self.plan.stores {
-            let Some(access) = kernel.ops[id].kind.access() else { continue };
-            let tensor = &kernel.tensors[access.tensor];
-            let mut products = self.plan.products.values();
-            let Some(product) = products
-                .find(|product| product.atom != Atom::Scalar && product.layout.agrees_with(&stage.layout))
+    pub(super) fn plan_gathered_stores(&mut self) {
+        for id in self.plan.stores.keys().copied().collect::<Vec<OpId>>() {
+            let (Some(access), layout) = (self.kernel.ops[id].kind.access(), &self.plan.stores[&id].layout)
             else {
                 continue;
             };
-            let Some(window) = self.window(access, &product.columns, &product.rows) else { continue };
-            let is_clipped =
-                [window.inner, window.outer].into_iter().zip(&window.dimensions).all(|(axis, &dimension)| {
-                    self.survey.ends_with(
-                        axis,
-                        stage.layout.width(axis),
-                        (access.index[dimension], tensor.shape[dimension]),
-                    )
-                });
-            let starts_inside = window
-                .dimensions
+            let mut products = self.plan.products.values();
+            let Some(product) =
+                products.find(|product| product.atom != Atom::Scalar && product.layout.agrees_with(layout))
+            else {
+                continue;
+            };
+            let element_bytes = self.kernel.tensors[access.tensor].dtype.bytes();
+            let is_in_warp = |bit: &Bit| !layout.threads[LANE_BITS..].contains(&Some(*bit));
+            let widest = (BANK_ROW_BYTES as usize / element_bytes).ilog2() as usize;
+            let columns: Vec<Bit> =
+                product.columns.iter().copied().take(widest).take_while(is_in_warp).collect();
+            let window = self
+                .window(access, &product.columns, &product.rows)
+                .filter(|window| self.may_store(access, window, layout));
+            let gathering = Gathering {
+                rows: product.rows[..GATHERED_ROW_BITS].to_vec(),
+                window: window.filter(|_| self.choices.pick(true, &[true, false])),
+                columns,
+            };
+            // The threads would work an index or a mask out again in another layout.
+            let operands = access.index.iter().chain(&access.mask).copied();
+            let is_plain = self
+                .ingredients(operands)
                 .iter()
-                .all(|&dimension| self.survey.is_within(access.index[dimension], tensor.shape[dimension]));
-            // Nothing waits for such a store, so nothing else may touch its tensor.
-            let accesses = self.scopes.ops.iter().filter_map(|&id| kernel.ops[id].kind.access());
-            let is_alone = accesses.filter(|other| other.tensor == access.tensor).count() == 1;
-            let is_joined = self.plan.joined_scans.values().any(|&store| store == id);
-            let is_legal = is_clipped
-                && starts_inside
-                && is_alone
-                && !is_joined
-                && [2, 4].contains(&tensor.dtype.bytes());
-            if is_legal && self.choices.pick(crate::gpu::knob("tmastore", 1) == 1, &[true, false]) {
-                self.plan.window_stores.insert(id, window);
+                .all(|&value| self.is_lazy(value) || self.survey.live_axes(value).is_empty());
+            let is_legal = [2, 4].contains(&element_bytes)
+                && !self.plan.joined_scans.values().any(|&store| store == id)
+                && !self.is_touched_again(access);
+            let pays = gathering.window.is_some()
+                || (element_bytes == 2
+                    && is_plain
+                    && self.survey.grain(access) == Some(gathering.columns[0].axis));
+            if is_legal && self.choices.pick(pays, &[true, false]) {
+                self.plan.gathered_stores.insert(id, gathering);
             }
         }
+    }
+
+    /// Whether the engine would write just the positions that exist.
+    fn may_store(&self, access: &Access, window: &Window, layout: &Layout) -> bool {
+        let bounds =
+            |dimension: usize| (access.index[dimension], self.kernel.tensors[access.tensor].shape[dimension]);
+        let mut moving = [window.inner, window.outer].into_iter().zip(&window.dimensions);
+        moving.all(|(axis, &dimension)| self.survey.ends_with(axis, layout.width(axis), bounds(dimension)))
+            && window
+                .dimensions
+                .iter()
+                .all(|&dimension| self.survey.is_within(bounds(dimension).0, bounds(dimension).1))
+    }
+
+    /// Whether anything else in the nest touches a store's tensor. No barrier waits for a gathered store.
+    fn is_touched_again(&self, store: &Access) -> bool {
+        let accesses = self.scopes.ops.iter().filter_map(|&id| self.kernel.ops[id].kind.access());
+        accesses.filter(|other| other.tensor == store.tensor).count() > 1
     }
 }

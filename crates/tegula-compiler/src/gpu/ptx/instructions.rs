@@ -13,7 +13,7 @@ impl Emitter<'_> {
         results: &[Reg],
     ) {
         let text = match op {
-            Instruction::Declare => return,
+            Instruction::Declare | Instruction::Seldom => return,
             Instruction::Assign => {
                 let (variables, values) = operands.split_at(operands.len() / 2);
                 return variables
@@ -53,6 +53,9 @@ impl Emitter<'_> {
                     self.name(results[0]),
                     self.register(operands[0])
                 )
+            }
+            Instruction::AnyLane => {
+                format!("vote.sync.any.pred {}, {}, -1", self.name(results[0]), self.register(operands[0]))
             }
             Instruction::Elect => format!("elect.sync _|{}, -1", self.name(results[0])),
             Instruction::Barrier { number, threads } => format!("bar.sync {number}, {threads}"),

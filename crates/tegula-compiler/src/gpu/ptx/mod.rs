@@ -12,7 +12,7 @@ use tegula_ir::{DType, Diagnostic, DiagnosticKind};
 
 use super::Target;
 use super::parameters::{MAP_BYTES, MAX_BYTES, Parameters};
-use crate::machine::gpu::Grid;
+use crate::machine::gpu::{Grid, Instruction};
 use crate::machine::{Block, Expr, Program, Reg, Statement};
 
 pub(super) fn emit(program: &Program, name: &str, target: &Target) -> Result<String, Diagnostic> {
@@ -25,8 +25,14 @@ pub(super) fn emit(program: &Program, name: &str, target: &Target) -> Result<Str
                 format!("`{name}` needs more than {MAX_BYTES} bytes of a GPU's parameters in one nest");
             return Err(Diagnostic::new(DiagnosticKind::Kernel, message));
         }
-        let emitter =
-            Emitter { program, code: String::new(), names: HashMap::new(), counts: [0; 4], labels: 0 };
+        let emitter = Emitter {
+            program,
+            code: String::new(),
+            side_lines: String::new(),
+            names: HashMap::new(),
+            counts: [0; 4],
+            labels: 0,
+        };
         module.push_str(&emitter.entry(&entry_name(name, number), grid, &parameters, body));
     }
     Ok(module)
@@ -80,6 +86,8 @@ impl File {
 struct Emitter<'a> {
     program: &'a Program,
     code: String,
+    /// What goes after the end of `code`.
+    side_lines: String,
     names: HashMap<Reg, String>,
     /// How many registers of each file are taken.
     counts: [u32; 4],
@@ -121,7 +129,7 @@ impl Emitter<'_> {
                 self.counts[file as usize].max(1)
             );
         }
-        text + &self.code + "\tret;\n}\n"
+        text + &self.code + "\tret;\n" + &self.side_lines + "}\n"
     }
 
     fn parameter(&mut self, reg: Reg, offset: usize) {
@@ -181,17 +189,34 @@ impl Emitter<'_> {
         self.place(&done);
     }
 
-    fn branch(&mut self, condition: Reg, arms: [&Block; 2], results: &[Reg]) {
-        let (condition, otherwise, done) = (self.register(condition), self.label(), self.label());
-        instruction!(self, "@!{condition} bra {otherwise}");
-        for (arm, next) in arms.into_iter().zip([&otherwise, &done]) {
-            self.block(arm);
-            results.iter().zip(&arm.yields).for_each(|(&result, &value)| self.copy(result, value));
-            if next == &otherwise && !(arms[1].statements.is_empty() && results.is_empty()) {
-                instruction!(self, "bra {done}");
-            }
-            self.place(next);
+    /// An arm that seldom runs goes after the end, out of the way of instruction fetch.
+    fn branch(&mut self, condition: Reg, [then, otherwise]: [&Block; 2], results: &[Reg]) {
+        let is_seldom = |arm: &Block| {
+            arm.statements
+                .iter()
+                .any(|statement| matches!(statement, Statement::Instruction { op: Instruction::Seldom, .. }))
+        };
+        let (first, second, sense) =
+            if is_seldom(then) { (otherwise, then, "") } else { (then, otherwise, "!") };
+        let (condition, elsewhere, done) = (self.register(condition), self.label(), self.label());
+        instruction!(self, "@{sense}{condition} bra {elsewhere}");
+        self.arm(first, results);
+        let main_line = is_seldom(second).then(|| std::mem::take(&mut self.code));
+        if main_line.is_none() && !(second.statements.is_empty() && results.is_empty()) {
+            instruction!(self, "bra {done}");
         }
+        self.place(&elsewhere);
+        self.arm(second, results);
+        if let Some(main_line) = main_line {
+            instruction!(self, "bra {done}");
+            self.side_lines += &std::mem::replace(&mut self.code, main_line);
+        }
+        self.place(&done);
+    }
+
+    fn arm(&mut self, arm: &Block, results: &[Reg]) {
+        self.block(arm);
+        results.iter().zip(&arm.yields).for_each(|(&result, &value)| self.copy(result, value));
     }
 
     fn copy(&mut self, to: Reg, from: Reg) {
