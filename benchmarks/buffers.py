@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 from .cases import Case
+from .layers import PAIRS, SCALES
 from .operation import Operand
 
 GUARD_BYTES = 4096
@@ -37,6 +38,8 @@ def random_pool(seed: int) -> Tensor:
 
 def fill_randomly(tensor: Tensor, seed: int) -> None:
     """Normal values, or a mask that is mostly true."""
+    if tensor.dtype in (PAIRS, SCALES):
+        return
     elements = tensor.as_strided([tensor.numel()], [1])
     if tensor.is_cuda:
         generator = torch.Generator(tensor.device).manual_seed(seed)
@@ -58,6 +61,11 @@ def finish(device: str) -> None:
             raise DeviceHungError(f"did not finish within {HANG_SECONDS} s")
 
 
+def channels_last(tensor: Tensor) -> Tensor:
+    """The same shape and memory, with the second dimension innermost."""
+    return tensor.view(tensor.movedim(1, -1).shape).movedim(-1, 1)
+
+
 class Buffers:
     def __init__(self, case: Case, device: str, *, filled: bool = True) -> None:
         """Unless they are to be `filled`, this gives the device no work."""
@@ -75,6 +83,9 @@ class Buffers:
         inside = self.guarded[GUARD_BYTES:-GUARD_BYTES].view(case.dtype_of(output))
         # DLPack hides that this is a view, which `torch.compile` would treat differently.
         self.out = from_dlpack(inside.view(output.shape(case.extents)))
+        if case.variant == "channels-last":
+            self.inputs = {name: channels_last(tensor) for name, tensor in self.inputs.items()}
+            self.out = channels_last(self.out)
         if filled:
             self.fill()
 
@@ -84,6 +95,8 @@ class Buffers:
                 tensor.copy_(contents(self.case.extents).view(tensor.shape))
             else:
                 fill_randomly(tensor, seed)
+        if self.case.operation.arrange:
+            self.case.operation.arrange(SimpleNamespace(**self.inputs))
         self.poison()
 
     def tensors(self) -> SimpleNamespace:
@@ -140,7 +153,8 @@ class Buffers:
         """The f64 result, the error allowed in each element, and what a peer is allowed on top."""
         operation = self.case.operation
         sampled = [self._sample(self.inputs[name], operand) for name, operand in operation.inputs.items()]
-        wide = [tensor.double() if tensor.is_floating_point() else tensor for tensor in sampled]
+        widens = [tensor.is_floating_point() and tensor.dtype not in (PAIRS, SCALES) for tensor in sampled]
+        wide = [tensor.double() if widen else tensor for tensor, widen in zip(sampled, widens, strict=True)]
         reference = operation.reference or operation.definition
         expected = reference(*wide, *self.case.scalars.values()).double()
         nothing = expected.new_zeros(())
@@ -152,7 +166,7 @@ class Buffers:
         # A sum's error follows the size of typical results, even where its own terms cancel.
         typical = expected.norm() / math.sqrt(expected.numel())
         allowed = expected.abs().mul_(arithmetic + rounding).add_(arithmetic * typical)
-        if self.device == "cpu" or self.case.dtype == "f32":
+        if (self.device == "cpu" and not operation.rounds_midway) or self.case.dtype == "f32":
             return expected, allowed, nothing
 
         if operation.rounds_midway:

@@ -20,6 +20,7 @@ GROUPS = {
     "rows": "Rows and scans",
     "products": "f32 products",
     "narrow": "f16 and bf16 products",
+    "layers": "Low precision, convolution and experts",
     "prefill": "Prefill attention",
     "decode": "Decoding attention",
     "launch": "Warm launch",
@@ -55,7 +56,8 @@ class Case:
     dtype: str = "f32"
 
     variant: str = ""
-    """`transposed` (the second operand), `causal`, `second` (in its process), `tensors` or `arrays`."""
+    """`transposed` (the second operand), `channels-last`, `causal`, `second` (in its process), `tensors` or
+    `arrays`."""
 
     @property
     def name(self) -> str:
@@ -72,7 +74,10 @@ class Case:
 
     @property
     def extents(self) -> Extents:
-        extents = dict(zip(AXES_BY_RANK[len(self.shape)].split(), self.shape, strict=True))
+        axes = self.operation.axes or AXES_BY_RANK[len(self.shape)]
+        extents = dict(zip(axes.split(), self.shape, strict=True))
+        if self.operation.derive:
+            extents.update(self.operation.derive(extents))
         if self.kernel == "rope":
             extents["half"] = (extents["n"] + 1) // 2
             extents["n"] = 2 * extents["half"]
@@ -111,6 +116,8 @@ class Case:
         if self.is_streaming:
             return 0
         extents = self.extents
+        if self.operation.flops:
+            return self.operation.flops(extents)
         if self.kernel not in ATTENTION:
             return 2 * math.prod(extents.values())
         pairs = extents["queries"] * extents["keys"]
@@ -140,7 +147,9 @@ class Case:
         return self.footprint + (reread if reread // self.extents["m"] > cache_bytes else 0)
 
     def twin(self) -> Case | None:
-        """The easier case that Tegula runs in the same rounds: f32 for narrow, aligned for ragged."""
+        """What Tegula runs in the same rounds: f32 for narrow, bf16 for MXFP4, aligned for ragged."""
+        if self.kernel == "linear_mxfp4":
+            return replace(self, kernel="matmul", variant="transposed")
         if self.group == "narrow":
             return replace(self, dtype="f32")
         if self.group not in ("pointwise", "rows", "products"):
@@ -168,6 +177,16 @@ def kernel_cases(shapes: Shapes) -> Iterator[Case]:
             yield from (replace(case, group="decode", kernel=kernel) for kernel in ATTENTION)
         else:
             yield from (case, replace(case, variant="causal"))
+
+
+def layer_cases(size: int, batch: int, experts: int, dtype: str) -> Iterator[Case]:
+    """The convolutions are ResNet-50's 3×3 layers, in `dtype`."""
+    yield Case("layers", "matmul_scaled", (size,) * 3, "bf16", "transposed")
+    for rows in (1, 16, 512):
+        yield Case("layers", "linear_mxfp4", (rows, 28672 if rows == 1 else 4096, 4096), "bf16")
+    for channels, side in ((64, 56), (128, 28), (256, 14), (512, 7)):
+        yield Case("layers", "conv2d", (batch, channels, side), dtype, "channels-last")
+    yield from (Case("layers", "moe", (tokens, 4096, 2048, experts), "bf16") for tokens in (2, 512))
 
 
 def all_cases(shapes: Shapes) -> list[Case]:

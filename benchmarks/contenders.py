@@ -32,6 +32,8 @@ def eager_calls(buffers: Buffers) -> list[Call]:
     if case.kernel == "attention" and buffers.device == "cuda":
         return attention_calls(buffers, [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION])
     tensors = buffers.tensors()
+    if case.operation.prepare:
+        case.operation.prepare(tensors)
     calls: list[Call] = [partial(form, tensors) for form in case.operation.eager]
     if not calls or case.group in ("pointwise", "rows"):
         calls.append(partial(case.operation.definition, *buffers.inputs.values(), *case.scalars.values()))
@@ -119,7 +121,7 @@ PEERS = {"eager": eager_calls, "cudnn": cudnn_calls, "compile": compiled_calls, 
 
 def peers_of(group: str, device: str, wanted: Sequence[str]) -> list[str]:
     usual = ["eager", "compile", "numpy"] if device == "cpu" else ["eager", "compile"]
-    possible = {"launch": ["eager"], "first-call": ["compile"]}.get(group, usual)
+    possible = {"layers": ["eager"], "launch": ["eager"], "first-call": ["compile"]}.get(group, usual)
     peers = [peer for peer in possible if peer in wanted]
     # cuDNN is one of PyTorch's eager forms, but has a column of its own.
     has_cudnn = device == "cuda" and group in ("prefill", "decode") and "eager" in peers

@@ -17,7 +17,7 @@ import torch
 import tegula.kernels
 
 from .buffers import Buffers
-from .cases import Case, Shapes
+from .cases import Case, Shapes, layer_cases
 from .contenders import PEERS, peers_of, tegula_calls
 from .first_call import measure_first_call
 from .measure import Contest
@@ -39,6 +39,7 @@ SHAPES = Shapes(
     narrow_products=[(512, 512, 512), (1024, 1024, 1024), (1, 4096, 4096)],
     attention=[(1, 8, 8, 2048, 2048, 64), (1, 16, 4, 1, 4096, 128), (1, 8, 2, 1, 2053, 80)],
     others=[
+        *layer_cases(size=1024, batch=4, experts=8, dtype="f32"),
         Case("launch", "add", (17, 65), variant="tensors"),
         Case("launch", "add", (17, 65), variant="arrays"),
         Case("first-call", "add", (128, 1024)),

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 
 from . import cuda_steps
-from .cases import Case, Shapes
+from .cases import Case, Shapes, layer_cases
 from .contenders import peers_of
 from .cpu import SHAPES as CPU_SHAPES
 from .first_call import measure_first_call
@@ -37,6 +37,7 @@ SHAPES = Shapes(
     ],
     dtype="bf16",
     others=[
+        *layer_cases(size=4096, batch=64, experts=40, dtype="bf16"),
         Case("launch", "add", (17, 257), "bf16"),
         Case("first-call", "softmax", (128, 1024), "bf16"),
         Case("first-call", "matmul", (4096, 4096, 4096), "bf16"),

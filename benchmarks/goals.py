@@ -65,6 +65,19 @@ def where(results: Sequence[Result], holds: Callable[[Case], object]) -> list[Re
     return [result for result in results if holds(result.case)]
 
 
+def layer_goals(results: Sequence[Result]) -> list[Goal]:
+    def of(kernel: str) -> list[Result]:
+        return where(results, lambda case: case.kernel == kernel)
+
+    one_row = where(of("linear_mxfp4"), lambda case: case.shape[0] == 1)
+    return [
+        Goal("`matmul_scaled`, against the best peer", of("matmul_scaled"), speedup, lowest=0.9),
+        Goal("`linear_mxfp4` with one row, against our bf16", one_row, speed_against_twin, lowest=2),
+        Goal("`conv2d`, against the best peer", of("conv2d"), speedup, lowest=0.8),
+        Goal("`moe`, against PyTorch on bf16 weights", of("moe"), speedup, lowest=1),
+    ]
+
+
 def cpu_goals(results: Sequence[Result], machine: Machine) -> list[Goal]:
     products, narrow = among(results, "products"), among(results, "narrow")
     streaming = among(results, "pointwise", "rows")
@@ -83,6 +96,7 @@ def cpu_goals(results: Sequence[Result], machine: Machine) -> list[Goal]:
         ),
         Goal("Prefill attention, against the best peer", among(results, "prefill"), speedup, lowest=1.25),
         Goal("Decoding attention, against the best peer", among(results, "decode"), speedup),
+        *layer_goals(results),
         Goal("First call, against `torch.compile`", first, speedup, lowest=10),
         Goal("First call of a second kernel, against `torch.compile`", second, speedup),
         Goal("Warm 17×65 `add`, against `torch.add`", among(results, "launch"), speedup, lowest=1),
@@ -120,6 +134,7 @@ def cuda_goals(results: Sequence[Result], _: Machine) -> list[Goal]:
     first_product = where(among(results, "first-call"), lambda case: case.kernel == "matmul")
     return [
         *cuda_product_goals(results),
+        *layer_goals(results),
         Goal("Prefill from 4,096 keys up, against cuDNN", long, against("cudnn"), lowest=0.95),
         Goal("Shorter prefill, against cuDNN", short, against("cudnn"), lowest=0.85),
         Goal("Prefill attention", among(results, "prefill"), speedup),

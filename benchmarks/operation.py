@@ -65,3 +65,18 @@ class Operation:
 
     two_passes: bool = False
     """Whether a row must be read to its end before any of its results can be written."""
+
+    axes: str = ""
+    """What a case's shape gives, if its rank does not say."""
+
+    derive: Callable[[Extents], Extents] | None = None
+    """The further extents that follow from those."""
+
+    flops: Callable[[Extents], int] | None = None
+    """Where it is not twice the product of the extents."""
+
+    arrange: Form | None = None
+    """Overwrites the inputs that must not be normal values."""
+
+    prepare: Form | None = None
+    """Adds to the arguments, untimed, what the eager forms need: such as weights in a type that they take."""

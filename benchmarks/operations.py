@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as functional
 from torch import Tensor
 
+from .layers import LAYERS
 from .operation import Form, Operand, Operation
 
 MATRIX = Operand("m n")
@@ -353,4 +354,4 @@ ATTENTION = {
     ),
 }
 
-OPERATIONS = POINTWISE | ROWS | PRODUCTS | ATTENTION
+OPERATIONS = POINTWISE | ROWS | PRODUCTS | LAYERS | ATTENTION

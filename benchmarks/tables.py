@@ -46,7 +46,8 @@ def rate_cell(result: Result) -> str:
 
 def cells(result: Result) -> dict[str, str]:
     share, twin = result.share_of_floor, result.speed_against_twin
-    twin_title = "Speed against f32" if result.case.group == "narrow" else "Speed against aligned"
+    twins = {"narrow": "f32", "layers": "bf16"}
+    twin_title = f"Speed against {twins.get(result.case.group, 'aligned')}"
     return {
         "Case": result.case.name + " †" * result.crowded,
         **{TITLES[contender]: time_cell(result, contender) for contender in (OURS, *PEERS)},

@@ -22,6 +22,11 @@ from benchmarks.results import Machine, Record, Result
 from benchmarks.summary import summary_rows
 
 TINY_CASES = cases_at([(3, 19), (5, 7, 3), (1, 4, 2, 6, 6, 8), (1, 4, 2, 1, 9, 8)], SHAPES)
+TINY_CASES += [
+    Case("layers", "linear_mxfp4", (3, 5, 64), "bf16"),
+    Case("layers", "conv2d", (2, 3, 5), variant="channels-last"),
+    Case("layers", "moe", (5, 64, 32, 2), "bf16"),
+]
 
 
 @pytest.mark.parametrize("shapes", [SHAPES, cuda.SHAPES], ids=["cpu", "cuda"])

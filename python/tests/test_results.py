@@ -46,6 +46,11 @@ def paged_attention(q: Array, k: Array, v: Array, table: Array, lengths: Array, 
     return (softmax(scale * q[:, :, None] @ k.mT, seen) @ v)[:, :, 0]
 
 
+def conv2d(image: Array, weights: Array, stride: int, padding: int) -> Array:
+    tensors = torch.from_numpy(image), torch.from_numpy(weights)
+    return torch.nn.functional.conv2d(*tensors, stride=stride, padding=padding).numpy()
+
+
 @dataclass
 class Example:
     kernel: str
@@ -96,6 +101,7 @@ EXAMPLES = [
     Example("matmul", np.matmul, [(7, 11), (11, 19)]),
     Example("batch_matmul", np.matmul, [(2, 7, 11), (2, 11, 5)]),
     Example("linear_gelu", lambda x, w, bias: gelu(x @ w.T + bias), [(7, 11), (19, 11), (19,)]),
+    Example("conv2d", conv2d, [(2, 3, 7, 6), (4, 3, 3, 2)], (2, 1)),
     Example("attention", attention, HEADS, (0.375, False)),
     Example("attention", attention, HEADS, (0.375, True)),
     Example(
@@ -155,7 +161,8 @@ def check(
 
 
 def test_every_kernel_has_an_example() -> None:
-    assert {example.kernel for example in EXAMPLES} | {"sort", "top_k"} == set(kernels.__all__)
+    tested_apart = {"sort", "top_k", "matmul_scaled", "linear_mxfp4", "moe"}
+    assert {example.kernel for example in EXAMPLES} | tested_apart == set(kernels.__all__)
 
 
 @pytest.mark.parametrize(("kernel", "sign", "kept"), [("sort", 1, COLUMNS), ("top_k", -1, 3)])

@@ -120,6 +120,20 @@ impl Array {
 
     /// A row-major copy of the elements whose indices are in `ranges`.
     pub(crate) fn window(&self, ranges: &[Range<usize>]) -> Result<Self> {
+        if self.layout.dtype.bits() == 4 {
+            return match (self.layout.order, self.layout.shape.split_last(), ranges.split_last()) {
+                // Whole rows of whole bytes need no unpacking.
+                (Order::RowMajor, Some((&length, rows)), Some((last, outer)))
+                    if length % 2 == 0 && *last == (0..length) && outer.len() == rows.len() =>
+                {
+                    let bytes = Layout::row_major(DType::U8, [rows, &[length / 2]].concat());
+                    Self::new(bytes, self.data.clone(), ByteOrder::NATIVE)?
+                        .window(outer)?
+                        .reinterpreted(self.layout.dtype)
+                }
+                _ => Self::packed(self.layout.dtype, &self.unpacked()?.window(ranges)?),
+            };
+        }
         // The bytes of an element are one more dimension, which spares a copy of this code for each type.
         let width = shape::element_bytes(self.layout.dtype);
         let shape = [&self.layout.shape[..], &[width]].concat();
@@ -130,6 +144,40 @@ impl Array {
         }
         let layout = Layout::row_major(self.layout.dtype, view.shape()[..self.layout.shape.len()].to_vec());
         Self::new(layout, Bytes::new(view.to_vec()?), ByteOrder::NATIVE)
+    }
+
+    /// The low halves of `bytes`, as elements of a 4-bit type.
+    pub(crate) fn packed(dtype: DType, bytes: &Self) -> Result<Self> {
+        let layout = Layout { dtype, ..bytes.layout.clone() };
+        let data = Bytes::build(layout.byte_count()?, |packed| {
+            for (byte, pair) in packed.iter_mut().zip(bytes.data.chunks(2)) {
+                *byte = pair.iter().rfold(0, |high, element| high << 4 | element & 0xf);
+            }
+            Ok(())
+        })?;
+        Self::new(layout, data, ByteOrder::NATIVE)
+    }
+
+    /// Each 4-bit element as a `u8`.
+    fn unpacked(&self) -> Result<Self> {
+        let layout = Layout { dtype: DType::U8, ..self.layout.clone() };
+        let data = Bytes::build(layout.byte_count()?, |elements| {
+            let halves = self.data.iter().flat_map(|byte| [byte & 0xf, byte >> 4]);
+            elements.iter_mut().zip(halves).for_each(|(element, half)| *element = half);
+            Ok(())
+        })?;
+        Self::new(layout, data, ByteOrder::NATIVE)
+    }
+
+    /// The same bits as another type. Bytes that become 4-bit elements double the last dimension.
+    pub(crate) fn reinterpreted(self, dtype: DType) -> Result<Self> {
+        if dtype.bits() == self.layout.dtype.bits() {
+            return Self::new(Layout { dtype, ..self.layout }, self.data, ByteOrder::NATIVE);
+        }
+        let mut shape = if self.layout.shape.is_empty() { vec![1] } else { self.layout.shape.clone() };
+        let dense = self.reshaped(shape.clone())?;
+        shape.iter_mut().rev().take(1).for_each(|last| *last *= 2);
+        Self::new(Layout::row_major(dtype, shape), dense.data, ByteOrder::NATIVE)
     }
 
     /// The same elements, in the same row-major order.

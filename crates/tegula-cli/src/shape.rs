@@ -21,15 +21,20 @@ pub(crate) fn spell(shape: &[usize]) -> String {
     shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x")
 }
 
+/// A 4-bit element counts as a byte.
 pub(crate) fn element_bytes(dtype: DType) -> usize {
-    dtype.bits() as usize / 8
+    dtype.bits().div_ceil(8) as usize
 }
 
 /// The size of a dense array. If this succeeds, no stride of that array overflows, even if it is empty.
 pub(crate) fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
     let span = shape.iter().try_fold(element_bytes(dtype), |bytes, &extent| bytes.checked_mul(extent.max(1)));
     match span {
-        Some(bytes) if isize::try_from(bytes).is_ok() => Ok(if shape.contains(&0) { 0 } else { bytes }),
+        Some(bytes) if isize::try_from(bytes).is_ok() => Ok(match dtype.bits() {
+            _ if shape.contains(&0) => 0,
+            4 => bytes.div_ceil(2),
+            _ => bytes,
+        }),
         _ => Err(error!("the shape {} is too large for any memory", spell(shape))),
     }
 }

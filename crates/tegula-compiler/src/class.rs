@@ -186,6 +186,12 @@ impl Class {
         }
     }
 
+    /// The dimension of a tensor of 4-bit elements along which two of them share each byte.
+    pub(crate) fn packed_dimension(&self, kernel: &Kernel, tensor: TensorId) -> Option<usize> {
+        let layout = kernel.tensors[tensor].dtype.is_packed().then(|| self.layouts[tensor.as_u32() as usize]);
+        layout?.unit_dimension()
+    }
+
     pub(crate) fn stride(&self, kernel: &Kernel, tensor: TensorId, dimension: usize) -> Stride {
         let definition = &kernel.tensors[tensor];
         if definition.role == TensorRole::Scratch {

@@ -1,7 +1,7 @@
 //! How a launch's arguments reach generated code.
 //!
 //! They become 64-bit words: the extents, then each parameter in order, as a scalar's bits or as a tensor's address
-//! and its strides in bytes.
+//! and its strides in bytes. The one dimension along which 4-bit elements are adjacent keeps its stride of 1.
 
 use cranelift_entity::SecondaryMap;
 use tegula_ir::index::MAX_SIZE;
@@ -81,7 +81,7 @@ impl Packer {
         let Packed { words, class } = packed;
         words.clear();
         words.extend(extents.iter().map(|extent| extent.cast_unsigned()));
-        let mut footprint = 0_u64;
+        let (mut footprint, mut is_any_packed) = (0_u64, false);
         for argument in arguments {
             match argument {
                 Argument::Scalar(scalar) => words.push(scalar.bits()),
@@ -93,13 +93,14 @@ impl Packer {
                         words.push(if moves { (stride as u64).wrapping_mul(element) } else { 0 });
                         elements = elements.saturating_mul(if moves { length as u64 } else { 1 });
                     }
-                    footprint = footprint.saturating_add(elements.saturating_mul(element));
+                    is_any_packed |= tensor.dtype.is_packed();
+                    let bytes = elements.saturating_mul(element) >> u32::from(tensor.dtype.is_packed());
+                    footprint = footprint.saturating_add(bytes);
                 }
             }
         }
         while self.flattenings.iter().any(|flattening| self.flatten(flattening, words)) {}
 
-        let sizes = words[..extents.len()].iter().copied();
         class.extents.clear();
         class.layouts.clear();
         class.layouts.extend(kernel.tensors.iter().map(|(id, tensor)| match tensor.role {
@@ -109,6 +110,10 @@ impl Packer {
                 tensor.dtype.bytes() as u64,
             ),
         }));
+        if is_any_packed {
+            self.halve_packed_strides(kernel, words);
+        }
+        let sizes = words[..extents.len()].iter().copied();
         match &self.classes {
             Classes::Cpu { cache_bytes } => {
                 class.beyond_cache = footprint > *cache_bytes;
@@ -120,6 +125,16 @@ impl Packer {
                     .extents
                     .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::detailed(size, detail)));
                 self.note_alignments(kernel, arguments, words, class);
+            }
+        }
+    }
+
+    /// Until here they count elements, which is what flattening and layouts go by.
+    fn halve_packed_strides(&self, kernel: &Kernel, words: &mut [u64]) {
+        for (id, tensor) in kernel.tensors.iter().filter(|(_, tensor)| tensor.dtype.is_packed()) {
+            let strides = &mut words[self.slots.tensors[id] + 1..][..tensor.shape.len()];
+            for stride in strides.iter_mut().filter(|stride| **stride != 1) {
+                *stride = (stride.cast_signed() >> 1).cast_unsigned();
             }
         }
     }
@@ -138,6 +153,7 @@ impl Packer {
                 Some(OpKind::Extent(extent)) => words[extent.as_u32() as usize],
                 _ => tensor.shape[inner] as u64,
             };
+            let length = if tensor.dtype.is_packed() { length.div_ceil(2) } else { length };
             let own_words = &words[self.slots.tensors[id]..][..=tensor.shape.len()];
             layout.note_alignment(own_words[0], &own_words[1..], length.wrapping_mul(own_words[inner + 1]));
         }

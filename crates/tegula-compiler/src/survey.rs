@@ -5,7 +5,9 @@ use std::collections::HashMap;
 
 use cranelift_entity::EntitySet;
 use tegula_ir::index::{Atom, Forms, Ranges};
-use tegula_ir::{Access, Axis, AxisOrigin, AxisSet, Kernel, OpKind, ReduceOp, Value};
+use tegula_ir::{
+    Access, Axis, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, OpKind, ReduceOp, Value,
+};
 
 use crate::Class;
 use crate::class::Stride;
@@ -92,6 +94,39 @@ impl<'a> Survey<'a> {
             step = if step == Step::Still { here } else { Step::Far };
         }
         step
+    }
+
+    /// `(position, shift)`, if `index` is a position divided by a power of two and rounded down.
+    pub(crate) fn as_group(&self, index: Value) -> Option<(Value, u32)> {
+        let OpKind::Map(Elementwise::Binary(op), operands) = self.kernel.definition(index)? else {
+            return None;
+        };
+        let constant = self.kernel.as_constant(operands[1]).filter(|constant| constant.dtype() == DType::I64);
+        let constant = constant?.bits();
+        let shift = match op {
+            BinaryOp::Shr => constant,
+            BinaryOp::Div if constant.is_power_of_two() => constant.ilog2().into(),
+            _ => return None,
+        };
+        (shift < 32 && self.ranges.bounds(operands[0]).0 >= 0).then_some((operands[0], shift as u32))
+    }
+
+    /// Whether an access stays on each element for an aligned run of at least `length` steps along `axis`, as
+    /// the scales of quantised weights do.
+    pub(crate) fn is_shared_along(&self, access: &Access, axis: Axis, length: u32) -> bool {
+        let is_shared = |&index: &Value| {
+            self.as_group(index).is_some_and(|(position, shift)| {
+                1 << shift >= length && self.slope(position, axis) == Some(1)
+            })
+        };
+        let mut moving = access.index.iter().filter(|&&index| self.kernel.axes_of(index).contains(axis));
+        moving.next().is_some_and(is_shared) && moving.all(is_shared)
+    }
+
+    /// The axis along which an access [stays on each element](Self::is_shared_along) for a few steps.
+    pub(crate) fn shared_axis(&self, access: &Access) -> Option<Axis> {
+        let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
+        axes.iter().find(|&axis| self.is_shared_along(access, axis, 8))
     }
 
     /// The axis along which an access runs through adjacent elements.

@@ -12,10 +12,10 @@ pub enum Argument<'a> {
 /// A strided view of device memory.
 #[derive(Clone, Copy, Debug)]
 pub struct TensorArgument<'a> {
-    /// The element at index zero, aligned to its own size. It need not be readable if the view is empty.
+    /// The element at index zero, aligned to its own size or to a byte. It need not be readable if the view is empty.
     pub address: *mut u8,
     pub dtype: DType,
     pub shape: &'a [usize],
-    /// In elements. Any sign.
+    /// In elements. Any sign. Those of a 4-bit type are even, but for one that may be 1.
     pub strides: &'a [isize],
 }

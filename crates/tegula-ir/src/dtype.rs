@@ -32,6 +32,16 @@ pub enum DType {
     F32,
     /// IEEE 754 binary64.
     F64,
+    /// An 8-bit float with 3 fraction bits, up to 448. It has NaN but no infinity.
+    F8E4M3,
+    /// An 8-bit float with 2 fraction bits: the upper half of an `f16`.
+    F8E5M2,
+    /// A 4-bit float, up to 6, with neither NaN nor infinity. Kernels only read it.
+    F4E2M1,
+    /// Unsigned 4-bit integer. Kernels only read it.
+    U4,
+    /// A power of two from 2⁻¹²⁷ to 2¹²⁷, or NaN. Kernels only read it.
+    E8M0,
 }
 
 impl DType {
@@ -50,6 +60,11 @@ impl DType {
         Self::BF16,
         Self::F32,
         Self::F64,
+        Self::F8E4M3,
+        Self::F8E5M2,
+        Self::F4E2M1,
+        Self::U4,
+        Self::E8M0,
     ];
 
     /// The name that kernels use, such as `"bf16"`.
@@ -68,6 +83,11 @@ impl DType {
             Self::BF16 => "bf16",
             Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::F8E4M3 => "f8e4m3",
+            Self::F8E5M2 => "f8e5m2",
+            Self::F4E2M1 => "f4e2m1",
+            Self::U4 => "u4",
+            Self::E8M0 => "e8m0",
         }
     }
 
@@ -77,9 +97,10 @@ impl DType {
     }
 
     /// The bits that one element takes in memory.
-    pub fn bits(self) -> u32 {
+    pub const fn bits(self) -> u32 {
         match self {
-            Self::Bool | Self::I8 | Self::U8 => 8,
+            Self::F4E2M1 | Self::U4 => 4,
+            Self::Bool | Self::I8 | Self::U8 | Self::F8E4M3 | Self::F8E5M2 | Self::E8M0 => 8,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 16,
             Self::I32 | Self::U32 | Self::F32 => 32,
             Self::I64 | Self::U64 | Self::F64 => 64,
@@ -88,7 +109,7 @@ impl DType {
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+        self.is_narrow_float() || matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is a signed or unsigned integer type. `bool` is not one.
@@ -96,11 +117,23 @@ impl DType {
         !self.is_float() && self != Self::Bool
     }
 
-    // The rest serve Tegula's own crates: some have no meaning for elements smaller than a byte.
+    /// Whether kernels can compute and write this type, which is true of all but `f4e2m1`, `u4` and `e8m0`.
+    pub fn is_writable(self) -> bool {
+        !matches!(self, Self::F4E2M1 | Self::U4 | Self::E8M0)
+    }
 
+    // The rest serve Tegula's own crates.
+
+    /// The room that one element takes by itself, as in a register or a tile's buffer.
     #[doc(hidden)]
     pub fn bytes(self) -> usize {
-        self.bits() as usize / 8
+        self.bits().div_ceil(8) as usize
+    }
+
+    /// Whether a tensor holds two elements in each byte, the first in the low half.
+    #[doc(hidden)]
+    pub fn is_packed(self) -> bool {
+        self.bits() == 4
     }
 
     #[doc(hidden)]
@@ -111,6 +144,12 @@ impl DType {
     /// A float that is stored narrow and computed in `f32`.
     #[doc(hidden)]
     pub fn is_narrow_float(self) -> bool {
+        self.is_half_float() || matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F4E2M1 | Self::E8M0)
+    }
+
+    /// A float of 16 bits.
+    #[doc(hidden)]
+    pub fn is_half_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16)
     }
 
@@ -118,6 +157,7 @@ impl DType {
     #[doc(hidden)]
     pub fn as_unsigned(self) -> Self {
         match self.bits() {
+            4 => Self::U4,
             8 => Self::U8,
             16 => Self::U16,
             32 => Self::U32,
@@ -129,7 +169,7 @@ impl DType {
     #[doc(hidden)]
     pub fn accumulator(self) -> Self {
         match self {
-            Self::F16 | Self::BF16 => Self::F32,
+            _ if self.is_narrow_float() => Self::F32,
             Self::I8 | Self::U8 | Self::I16 | Self::U16 => Self::I32,
             other => other,
         }

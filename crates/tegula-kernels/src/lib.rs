@@ -6,16 +6,22 @@
 mod activation;
 mod attention;
 pub mod catalogue;
+mod convolution;
+mod experts;
 mod lookup;
 mod pointwise;
 mod products;
+mod quantised;
 mod rows;
 
 pub use activation::*;
 pub use attention::*;
+pub use convolution::*;
+pub use experts::*;
 pub use lookup::*;
 pub use pointwise::*;
 pub use products::*;
+pub use quantised::*;
 pub use rows::*;
 
 #[cfg(doctest)]

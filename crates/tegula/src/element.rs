@@ -3,13 +3,16 @@
 use half::{bf16, f16};
 use tegula_ir::{DType, Scalar};
 
+use crate::{e8m0, f4e2m1, f8e4m3, f8e5m2, u4};
+
 /// A type that tensors and tiles can hold: `bool`, the integers of 8 to 64 bits, [`f16`](struct@f16),
-/// [`bf16`], `f32` and `f64`.
+/// [`bf16`], `f32`, `f64`, [`f8e4m3`] and [`f8e5m2`], and for reading only [`f4e2m1`], [`u4`] and [`e8m0`].
 ///
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an element type",
-    note = "the element types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32` and `f64`"
+    note = "the element types are `bool`, `i8` to `i64`, `u8` to `u64`, `f16`, `bf16`, `f32`, `f64`, \
+            `f8e4m3`, `f8e5m2`, `f4e2m1`, `u4` and `e8m0`"
 )]
 pub trait Element: sealed::Sealed + Copy + Send + Sync + 'static {
     /// This type, as a value.
@@ -24,7 +27,7 @@ mod sealed {
 }
 
 macro_rules! elements {
-    ($($rust:ty => $dtype:ident),* $(,)?) => {$(
+    ($to_scalar:expr; $($rust:ty => $dtype:ident),* $(,)?) => {$(
         impl sealed::Sealed for $rust {}
 
         impl Element for $rust {
@@ -32,13 +35,13 @@ macro_rules! elements {
 
             #[inline]
             fn to_scalar(self) -> Scalar {
-                Scalar::from(self)
+                $to_scalar(self)
             }
         }
     )*};
 }
 
-elements! {
+elements! { Scalar::from;
     bool => Bool,
     i8 => I8,
     i16 => I16,
@@ -52,4 +55,12 @@ elements! {
     bf16 => BF16,
     f32 => F32,
     f64 => F64,
+}
+
+elements! { Self::scalar;
+    f8e4m3 => F8E4M3,
+    f8e5m2 => F8E5M2,
+    f4e2m1 => F4E2M1,
+    u4 => U4,
+    e8m0 => E8M0,
 }

@@ -9,6 +9,7 @@ mod explanation;
 mod graph;
 mod kernel;
 mod lang;
+mod low_precision;
 mod memory;
 mod parameter;
 mod stream;
@@ -26,8 +27,10 @@ pub use kernel::Kernel;
 pub use lang::{
     Axes, Axis, Bitwise, Block, Carry, Count, Direction, Each, Float, In, Index, Integer, Number, OneAxis,
     Operand, Out, Position, Reversed, Span, Tile, Tiled, axis, branch, debug_assert, debug_print, dot, fold,
-    full, kernel, mma, parallel, random, reduce, require, scan, scratch, serial, uniform, when, zeros,
+    full, kernel, mma, mma_tf32, parallel, random, reduce, require, scan, scratch, serial, uniform, when,
+    zeros,
 };
+pub use low_precision::{e8m0, f4e2m1, f8e4m3, f8e5m2, u4};
 pub use parameter::{Known, Parameter, Role};
 pub use stream::Stream;
 pub use tegula_ir::DType;
@@ -40,8 +43,9 @@ pub use view::{AsView, AsViewMut, View, ViewMut};
 pub mod prelude {
     pub use crate::{
         Axes, Axis, Block, Device, Element, Float, In, Integer, Number, Operand, Out, Tensor, Tile, View,
-        ViewMut, axis, bf16, branch, debug_assert, debug_print, dot, f16, fold, full, kernel, mma, parallel,
-        random, reduce, require, scan, scratch, serial, uniform, when, zeros,
+        ViewMut, axis, bf16, branch, debug_assert, debug_print, dot, e8m0, f4e2m1, f8e4m3, f8e5m2, f16, fold,
+        full, kernel, mma, mma_tf32, parallel, random, reduce, require, scan, scratch, serial, u4, uniform,
+        when, zeros,
     };
 }
 

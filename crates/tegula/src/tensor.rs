@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::memory::{Allocation, out_of_memory};
-use crate::view::{Layout, Parts, Sealed};
+use crate::view::{Layout, Parts, Sealed, pack};
 use crate::{AsView, AsViewMut, Device, Element, Result, View, ViewMut, graph};
 
 /// An array of up to 8 dimensions that owns its memory on a [`Device`].
 ///
 /// Its elements are in row-major order, with no gaps, from an address that is a multiple of 64. For another
-/// order, or a part, take a [`view`](Self::view).
+/// order, or a part, take a [`view`](Self::view). Elements of 4 bits lie two to a byte, and each row starts a byte.
 ///
 /// ```
 /// use tegula::{Device, Tensor};
@@ -49,7 +49,9 @@ impl<T: Element> Tensor<T> {
         layout: Layout,
         allocate: fn(&Device, usize) -> Result<Allocation>,
     ) -> Result<Self> {
-        let bytes = layout.len() as u128 * size_of::<T>() as u128;
+        let layout = if T::DTYPE.is_packed() { Layout::packed(layout.shape())? } else { layout };
+        let count = if T::DTYPE.is_packed() { layout.packed_bytes() } else { layout.len() };
+        let bytes = count as u128 * size_of::<T>() as u128;
         let memory = Arc::new(allocate(device, usize::try_from(bytes).map_err(|_| out_of_memory(bytes))?)?);
         Ok(Self { device: device.clone(), memory, layout, element: PhantomData })
     }
@@ -58,19 +60,18 @@ impl<T: Element> Tensor<T> {
     pub fn copy_from_slice(&mut self, elements: &[T]) -> Result<()> {
         Layout::filled_by(self.shape(), elements.len())?;
         graph::refuse_while_recording(&self.device, "a copy from the host")?;
+        let packed = T::DTYPE.is_packed().then(|| pack(elements, self.shape())).transpose()?;
+        // SAFETY: elements have no padding.
+        let plain = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
+        let bytes = packed.as_deref().unwrap_or(plain);
         if let Some(gpu) = self.device.backend().gpu() {
-            // SAFETY: elements have no padding, and the card's memory holds just that many.
-            return Ok(unsafe {
-                let bytes = std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements));
-                gpu.card().upload(bytes, self.memory.start().addr() as u64)
-            }?);
+            // SAFETY: the card's memory holds just that many bytes.
+            return Ok(unsafe { gpu.card().upload(bytes, self.memory.start().addr() as u64) }?);
         }
         let _turn = graph::host_turn();
-        // SAFETY: the memory holds just that many aligned elements, `self` is borrowed exclusively, and no graph
+        // SAFETY: the memory holds just that many bytes, `self` is borrowed exclusively, and no graph
         // is being replayed.
-        unsafe {
-            self.memory.start().cast::<T>().copy_from_nonoverlapping(elements.as_ptr(), elements.len())
-        };
+        unsafe { self.memory.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         Ok(())
     }
 

@@ -135,12 +135,30 @@ unsafe fn describe(object: &Bound<'_, PyAny>, tensor: &DLTensor, array: &mut Arr
     if tensor.data.is_null() && !array.shape.contains(&0) {
         return Err(Refusal::value("has a shape but no memory"));
     }
-    Ok(())
+    if array.dtype == DType::F4E2M1 { split_pairs(array) } else { Ok(()) }
+}
+
+/// Turns a shape and strides that count pairs into ones that count elements. The pairs lie along the last
+/// dimension, as PyTorch has it.
+fn split_pairs(array: &mut Array) -> Result<(), Refusal> {
+    array.strides.iter_mut().for_each(|stride| *stride = stride.saturating_mul(2));
+    let is_empty = array.shape.contains(&0);
+    match (array.shape.last_mut(), array.strides.last_mut()) {
+        (Some(length), Some(stride)) if *stride == 2 || *length == 1 || is_empty => {
+            (*length, *stride) = (length.saturating_mul(2), 1);
+            Ok(())
+        }
+        _ => Err(Refusal::value("holds pairs of 4-bit floats, so its last dimension must be contiguous")),
+    }
 }
 
 fn element_type(dtype: DLDataType) -> Option<DType> {
     Some(match (dtype.code, dtype.bits) {
+        (DLDataTypeCode::FLOAT4_E2M1FN, 4) if dtype.lanes == 2 => DType::F4E2M1,
         _ if dtype.lanes != 1 => return None,
+        (DLDataTypeCode::FLOAT8_E4M3FN, 8) => DType::F8E4M3,
+        (DLDataTypeCode::FLOAT8_E5M2, 8) => DType::F8E5M2,
+        (DLDataTypeCode::FLOAT8_E8M0FNU, 8) => DType::E8M0,
         (DLDataTypeCode::BOOL, 8) => DType::Bool,
         (DLDataTypeCode::INT, 8) => DType::I8,
         (DLDataTypeCode::INT, 16) => DType::I16,

@@ -64,11 +64,8 @@ pub(super) unsafe fn read(object: &Bound<'_, PyAny>, array: &mut Array) -> Resul
     let fields = object.as_ptr().cast::<ArrayObject>();
     // SAFETY: the object is an array, and every array holds a descriptor.
     let (number, byte_order) = unsafe { ((*(*fields).element).number, (*(*fields).element).byte_order) };
-    let dtype = match built_in_dtype(number) {
-        Some(dtype) => dtype,
-        None if is_bfloat16(object.py(), number) => DType::BF16,
-        None => return Err(Refusal::unknown_element(object)),
-    };
+    let dtype = built_in_dtype(number).or_else(|| added_dtype(object.py(), number));
+    let dtype = dtype.ok_or_else(|| Refusal::unknown_element(object))?;
     if byte_order == FOREIGN_BYTE_ORDER {
         let problem = "is not in this machine's byte order: use `.astype(dtype.newbyteorder(\"=\"))`";
         return Err(Refusal::Type(problem.into()));
@@ -88,7 +85,12 @@ pub(super) unsafe fn read(object: &Bound<'_, PyAny>, array: &mut Array) -> Resul
             return Err(uneven_stride(stride, width));
         }
         array.shape.push(length);
-        array.strides.push(stride >> width.trailing_zeros());
+        // NumPy gives a 4-bit element the low half of a byte of its own.
+        array.strides.push(if dtype.is_packed() {
+            stride.saturating_mul(2)
+        } else {
+            stride >> width.trailing_zeros()
+        });
     }
     Ok(())
 }
@@ -115,15 +117,24 @@ fn built_in_dtype(number: c_int) -> Option<DType> {
     })
 }
 
-/// `ml_dtypes` gets a number for its type when it is imported.
-fn is_bfloat16(py: Python<'_>, number: c_int) -> bool {
-    static NUMBER: PyOnceLock<c_int> = PyOnceLock::new();
-    let find = || {
-        let scalar_type = loaded_module(py, "ml_dtypes").ok()??.getattr("bfloat16").ok()?;
-        let dtype = py.import("numpy").ok()?.call_method1("dtype", (scalar_type,)).ok()?;
-        dtype.getattr("num").ok()?.extract().ok()
+/// `ml_dtypes` gets numbers for its types when it is imported. Older versions lack some.
+fn added_dtype(py: Python<'_>, number: c_int) -> Option<DType> {
+    const NAMES: [(&str, DType); 6] = [
+        ("bfloat16", DType::BF16),
+        ("float8_e4m3fn", DType::F8E4M3),
+        ("float8_e5m2", DType::F8E5M2),
+        ("float4_e2m1fn", DType::F4E2M1),
+        ("uint4", DType::U4),
+        ("float8_e8m0fnu", DType::E8M0),
+    ];
+    static NUMBERS: PyOnceLock<[Option<c_int>; NAMES.len()]> = PyOnceLock::new();
+    let find_all = || {
+        let (module, numpy) = (loaded_module(py, "ml_dtypes").ok()??, py.import("numpy").ok()?);
+        let find = |name| numpy.call_method1("dtype", (module.getattr(name)?,))?.getattr("num")?.extract();
+        Some(NAMES.map(|(name, _)| find(name).ok()))
     };
-    NUMBER.get_or_try_init(py, || find().ok_or(())) == Ok(&number)
+    let numbers = NUMBERS.get_or_try_init(py, || find_all().ok_or(())).ok()?;
+    numbers.iter().position(|&known| known == Some(number)).map(|place| NAMES[place].1)
 }
 
 #[cold]

@@ -33,6 +33,7 @@ pub(crate) enum Family {
     Rows,
     Product,
     Attention,
+    Experts,
 }
 
 impl Family {
@@ -41,6 +42,7 @@ impl Family {
             "Pointwise" | "Fused pointwise" => Self::Pointwise,
             "Products" => Self::Product,
             "Attention" => Self::Attention,
+            "Experts" => Self::Experts,
             _ => Self::Rows,
         }
     }
@@ -98,6 +100,9 @@ pub(crate) fn complete(
             lengths.entry(axis.clone()).or_insert(length);
         }
     }
+    if entry.name() == "conv2d" {
+        add_convolved_sides(&request, &mut lengths, size);
+    }
     for (wanted, declared) in request.tensors.iter_mut().zip(declared) {
         // A shape with a formula in it is left to be inferred.
         if wanted.shape.is_none() && declared.axes().iter().all(|axis| is_name(axis)) {
@@ -106,6 +111,19 @@ pub(crate) fn complete(
         }
     }
     request.resolve()
+}
+
+/// The signature cannot say how these follow from the other extents. The launch refuses values that make no sense.
+fn add_convolved_sides(request: &Request, lengths: &mut HashMap<String, usize>, size: Size) {
+    let [stride, padding] = [0, 1].map(|place| match request.values[place].1 {
+        Some(Value::Integer(value)) => usize::try_from(value).unwrap_or(0),
+        _ => 0,
+    });
+    for [out, side, window] in [["out_height", "height", "rows"], ["out_width", "width", "cols"]] {
+        let [side, window] = [side, window].map(|axis| length(request.entry, axis, lengths, size));
+        let room = side.saturating_add(2 * padding).saturating_sub(window);
+        lengths.entry(out.to_owned()).or_insert((room / stride.max(1)).saturating_add(1));
+    }
 }
 
 /// The combination of types that agrees with `known` and has the most f32, or failing that bf16.
@@ -124,6 +142,7 @@ fn value(parameter: &Parameter) -> Value {
     parameter.default().unwrap_or(match (parameter.name(), parameter.dtype()) {
         (_, Some(DType::Bool)) => Value::Bool(false),
         ("lo", _) => Value::Float(-0.5),
+        ("limit", _) => Value::Float(10.0),
         ("scale", _) => Value::Float(0.125),
         _ => Value::Integer(1),
     })
@@ -145,6 +164,10 @@ fn length(entry: &Entry, axis: &str, known: &HashMap<String, usize>, size: Size)
         // Even, for the kernels that split rows in half.
         (Family::Pointwise | Family::Rows, _) => (66, 4096, 4096),
         (Family::Product, "m") => (37, side, 4 * side),
+        (Family::Product, "k") if entry.name() == "linear_mxfp4" => (96, side, 4 * side),
+        (Family::Product, "channels" | "filters") => (5, 64, 256),
+        (Family::Product, "height" | "width") => (9, 58, 58),
+        (Family::Product, "rows" | "cols") => (3, 3, 3),
         (Family::Product, "k") => (61, side, 4 * side),
         (Family::Product, "n") => (29, side, 4 * side),
         (Family::Product, _) => (2, 8, 8),
@@ -156,6 +179,11 @@ fn length(entry: &Entry, axis: &str, known: &HashMap<String, usize>, size: Size)
         (Family::Attention, "page") => (8, 16, 16),
         (Family::Attention, "d" | "dv") => (16, 64, 128),
         (Family::Attention, _) => (1, 1, 4),
+        (Family::Experts, "tokens") => (3, 64, 512),
+        (Family::Experts, "top") => (2, 2, 2),
+        (Family::Experts, "hidden") => (64, 1024, 4096),
+        (Family::Experts, "inner") => (32, 512, 2048),
+        (Family::Experts, _) => (8, 8, 8),
     };
     match size {
         Size::Small => small,

@@ -76,7 +76,11 @@ impl TypeNames {
             let names: Vec<_> =
                 DType::ALL.iter().filter(|dtype| dtypes.contains(dtype)).map(|dtype| dtype.name()).collect();
             let choices =
-                if names.len() == DType::ALL.len() { "any type".to_owned() } else { names.join(", ") };
+                match DType::ALL.iter().filter(|dtype| !dtypes.contains(dtype)).collect::<Vec<_>>()[..] {
+                    [] => "any type".to_owned(),
+                    [DType::F4E2M1, DType::U4, DType::E8M0] => "any writable type".to_owned(),
+                    _ => names.join(", "),
+                };
             format!("; {letter}: {choices}")
         });
         entries.collect()

@@ -28,7 +28,13 @@ const TYPE_CODES: &[(DType, &str)] = &[
     (DType::BF16, "V2"),
     (DType::F32, "f4"),
     (DType::F64, "f8"),
+    (DType::F8E4M3, "V1"),
+    (DType::F8E5M2, "V1"),
 ];
+
+/// `ml_dtypes` saves each of these as a byte, and the header does not say which it is.
+pub(super) const OPAQUE_BYTES: &[DType] =
+    &[DType::F8E4M3, DType::F8E5M2, DType::F4E2M1, DType::U4, DType::E8M0];
 
 /// The other codes that mean the same on every platform.
 const TYPE_LETTERS: &[(DType, &str)] = &[
@@ -41,6 +47,7 @@ const TYPE_LETTERS: &[(DType, &str)] = &[
     (DType::U16, "H"),
     (DType::U32, "I"),
     (DType::U64, "Q"),
+    (DType::F8E5M2, "f1"),
     (DType::F16, "e"),
     (DType::F32, "f"),
     (DType::F64, "d"),
@@ -50,6 +57,19 @@ const TYPE_LETTERS: &[(DType, &str)] = &[
 pub(super) fn read(contents: &Bytes, stated: Option<DType>) -> Result<Array> {
     let (header, data_start) = split_header(contents)?;
     let (layout, byte_order) = parse_header(&String::from_utf8_lossy(header), stated)?;
+    if layout.dtype.bits() == 4 {
+        let bytes = read_elements(contents, data_start, Layout { dtype: DType::U8, ..layout }, byte_order)?;
+        return Array::packed(layout.dtype, &bytes);
+    }
+    read_elements(contents, data_start, layout, byte_order)
+}
+
+fn read_elements(
+    contents: &Bytes,
+    data_start: usize,
+    layout: Layout,
+    byte_order: ByteOrder,
+) -> Result<Array> {
     let needed = layout.byte_count()?;
     let present = contents.len() - data_start;
     let data = contents.part(data_start, needed).ok_or_else(|| {
@@ -141,6 +161,10 @@ fn parse_type(description: &str, stated: Option<DType>) -> Result<(DType, ByteOr
             return Err(error!("it holds opaque 2-byte elements (`{description}`)")
                 .help("if they are bf16, add `:bf16` to the argument"));
         }
+        Some((_, "V1")) => stated.filter(|dtype| OPAQUE_BYTES.contains(dtype)).ok_or_else(|| {
+            error!("it holds opaque bytes (`{description}`)")
+                .help("add their type to the argument: `:f8e4m3`, `:f8e5m2`, `:f4e2m1`, `:u4` or `:e8m0`")
+        })?,
         Some(&(dtype, _)) => dtype,
         None => super::parse_dtype(code).ok_or_else(|| unsupported_type(description, code))?,
     };
@@ -153,7 +177,6 @@ fn unsupported_type(description: &str, code: &str) -> Error {
         [b'c' | b'F' | b'D', ..] => "complex numbers",
         [b'S' | b'U' | b'a', ..] => "strings",
         [b'M' | b'm', ..] => "dates or durations",
-        b"f1" | b"V1" => "8-bit floats or opaque bytes",
         b"f12" | b"f16" => "extended-precision floats",
         _ => "elements of an unknown type",
     };

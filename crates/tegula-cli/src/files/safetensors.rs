@@ -30,6 +30,10 @@ const TYPES: &[(DType, Dtype)] = &[
     (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::F8E4M3, Dtype::F8_E4M3),
+    (DType::F8E5M2, Dtype::F8_E5M2),
+    (DType::F4E2M1, Dtype::F4),
+    (DType::E8M0, Dtype::F8_E8M0),
 ];
 
 pub(super) struct Safetensors {

@@ -12,7 +12,7 @@ use super::format::Format;
 use super::npz::Npz;
 use super::safetensors::Safetensors;
 use super::{STANDARD_STREAM, Suffix, npy};
-use crate::array::{Array, ByteOrder, Layout};
+use crate::array::Array;
 use crate::bytes::Bytes;
 use crate::error::{Error, Result, error};
 use crate::progress::Progress;
@@ -151,19 +151,24 @@ fn choose<T>(rest: &str, names: &[String], find: impl Fn(&str) -> Option<T>) -> 
 fn apply(array: Array, suffix: &Suffix, argument: &str) -> Result<Array> {
     let found = array.layout();
     let dtype = suffix.dtype.unwrap_or(found.dtype);
-    // NumPy has no bf16, so people save its bits as integers.
-    let holds_bf16_bits = dtype == DType::BF16 && matches!(found.dtype, DType::U16 | DType::I16);
-    if dtype != found.dtype && !holds_bf16_bits {
+    // People save the bits of the types that NumPy lacks as integers.
+    let holds_bits = match found.dtype {
+        DType::U16 | DType::I16 => dtype == DType::BF16,
+        DType::U8 => npy::OPAQUE_BYTES.contains(&dtype),
+        _ => false,
+    };
+    if dtype != found.dtype && !holds_bits {
         let (source, _) = Suffix::split(argument);
         return Err(error!("it holds {}, not {dtype}", found.dtype)
             .help(format_args!("convert it with `tegula run cast x={source} y=converted.npy:{dtype}`")));
     }
-    let array = Array::new(Layout { dtype, ..found.clone() }, array.bytes().clone(), ByteOrder::NATIVE)?;
+    let array = array.reinterpreted(dtype)?;
+    let found = array.layout();
     match &suffix.shape {
         Some(stated) if *stated != found.shape => {
             // With the same rank, another shape is likelier a mistake than a wish to reshape.
-            let fits =
-                stated.len() != found.shape.len() && shape::byte_count(dtype, stated)? == array.bytes().len();
+            let count = |shape: &[usize]| shape::byte_count(DType::U8, shape);
+            let fits = stated.len() != found.shape.len() && count(stated)? == count(&found.shape)?;
             if !fits {
                 return Err(error!(
                     "its shape is {}, not {}",

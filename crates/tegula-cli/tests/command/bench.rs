@@ -82,5 +82,5 @@ fn mistakes_are_found_before_any_work() {
     folder.fails("bench matmul --transposed w", &["no tensor `w`"]);
     folder.fails("bench add --dtype i8", &["i8"]);
     folder.fails("bench --dtype f31", &["no element type `f31`"]);
-    folder.fails("bench width=3", &["no kernel takes"]);
+    folder.fails("bench breadth=3", &["no kernel takes"]);
 }

@@ -19,6 +19,29 @@ fn every_type_in_every_container_byte_order_and_layout() {
 }
 
 #[test]
+fn types_of_8_and_4_bits() {
+    let folder = Folder::new();
+    let pairs = [0.5, 1.0, -6.0, 3.0];
+    let header = r#"{"w":{"dtype":"F4","shape":[1,4],"data_offsets":[0,2]}}"#;
+    folder.write("packed.safetensors", raw_safetensors(header, &[0x21, 0x5f]));
+    folder.reads_as("packed.safetensors", &[1, 4], &pairs);
+    folder.write("bytes.npy", typed_npy("|u1", &[1, 1, 2], &[0x21, 0x5f]));
+    folder.reads_as("bytes.npy:f4e2m1:2x2", &[2, 2], &pairs);
+    folder.reads_as("bytes.npy:u4:1x4", &[1, 4], &[1.0, 2.0, 15.0, 5.0]);
+    folder.reads_as("bytes.npy:e8m0:1x2", &[1, 2], &[2f32.powi(-94), 2f32.powi(-32)]);
+    folder.write("opaque.npy", typed_npy("<V1", &[2, 2], &[1, 2, 15, 5]));
+    folder.reads_as("opaque.npy:f4e2m1", &[2, 2], &pairs);
+    folder.fails("run cast x=opaque.npy y=y.npy:f32", &["opaque bytes", ":f8e4m3"]);
+    folder.fails("run cast x=matrix.npy y=y.npy:f4e2m1", &["`y` must be"]);
+    for name in ["f8e4m3", "f8e5m2"] {
+        for file in [format!("{name}.npy:{name}"), format!("{name}.safetensors:y:{name}")] {
+            folder.succeeds(&format!("run cast x=packed.safetensors y={file}"));
+            folder.reads_as(&file, &[1, 4], &pairs);
+        }
+    }
+}
+
+#[test]
 fn headers_of_other_writers() {
     let folder = Folder::new();
     for header in [

@@ -32,12 +32,13 @@ pub fn plan<'a>(
     mut choices: Choices,
 ) -> Result<Planned<'a>, Diagnostic> {
     let splitting = planner::splitting(&mut choices);
-    let passes: [&dyn Fn(&mut Kernel); 6] = [
+    let passes: [&dyn Fn(&mut Kernel); _] = [
         &rewrite::remove_dead_code,
         &|kernel| rewrite::merge_accumulating_loops(kernel, &[]),
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),
-        &rewrite::remove_dead_code,
         &rewrite::widen_products,
+        &rewrite::skip_exact_roundings,
+        &rewrite::remove_dead_code,
         &rewrite::hoist_invariants,
     ];
     let mut kernel = rewrite::decide_conditions(kernel, class);

@@ -19,9 +19,12 @@ pub(crate) fn width(survey: &Survey<'_>, isa: Isa, values: impl IntoIterator<Ite
     lanes_for(isa, data.map(|value| survey.kernel.dtype(value).bytes()).max().unwrap_or(4))
 }
 
-/// Whether `value` is a position, or a sum or product that the index analysis sees through.
+/// Whether `value` is a position, a sum or product that the index analysis sees through, or the group of one.
 pub(crate) fn is_address_arithmetic(survey: &Survey<'_>, value: Value) -> bool {
-    survey.kernel.dtype(value) == DType::I64 && !survey.forms.get(value).atoms().eq([Atom::Value(value)])
+    let is_opaque = || survey.forms.get(value).atoms().eq([Atom::Value(value)]);
+    let is_group =
+        || survey.as_group(value).is_some_and(|(position, _)| is_address_arithmetic(survey, position));
+    survey.kernel.dtype(value) == DType::I64 && (!is_opaque() || is_group())
 }
 
 /// Roughly the issue slots that one vector of `value` takes, given its operands.
@@ -40,6 +43,7 @@ pub(crate) fn slots(survey: &Survey<'_>, value: Value) -> u32 {
         Elementwise::Binary(BinaryOp::Div | BinaryOp::Rem) if from.is_integer() => 60,
         Elementwise::Binary(BinaryOp::Div) | Elementwise::Unary(UnaryOp::Sqrt) => 8,
         Elementwise::Cast(DType::BF16) => 5,
+        Elementwise::Cast(DType::F8E4M3 | DType::F8E5M2) => 14,
         Elementwise::Cast(to) | Elementwise::SaturatingCast(to) if from.is_float() && to.is_integer() => 6,
         Elementwise::Bitcast(_) => 0,
         _ => 1,

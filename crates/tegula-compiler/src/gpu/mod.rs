@@ -48,7 +48,9 @@ pub fn plan<'a>(
     unsupported::refuse(kernel)?;
     let splitting = planner::splitting(target, &mut choices);
     let least_aligned_work = choices.pick(1 << 28, &[0, u64::MAX]);
-    let passes: [&dyn Fn(&mut Kernel); 7] = [
+    let passes: [&dyn Fn(&mut Kernel); _] = [
+        &|kernel| rewrite::unpack_bytes(kernel, class),
+        &rewrite::widen_small_floats,
         &rewrite::remove_dead_code,
         &|kernel| {
             let pipelined = planner::pipelined_loops(&Survey::new(kernel, class), splitting);

@@ -3,7 +3,8 @@
 use tegula_ir::DType;
 
 use super::gpu::Grid;
-use super::{Block, Builder, Reg, Statement, Type};
+use super::{Block, Builder, Processor, Reg, Statement, Type};
+use crate::facts::Facts;
 
 const INDEX: Type = Type::Data { dtype: DType::I64, lanes: 1 };
 
@@ -26,7 +27,14 @@ pub(crate) trait Control: Sized {
             return (start, init);
         }
         let first_values: Vec<Reg> = [start].into_iter().chain(init.iter().copied()).collect();
-        let body = block(self, &first_values, |this, params| body(this, params[0], params[1..].to_vec()));
+        let zeros = match builder.processor {
+            Processor::Cpu { .. } => builder.low_zeros(start).min(builder.low_zeros(step)),
+            Processor::Gpu => 0,
+        };
+        let body = block(self, &first_values, |this, params| {
+            this.builder().assume(params[0], Facts { zeros, ..Facts::default() });
+            body(this, params[0], params[1..].to_vec())
+        });
         let builder = self.builder();
         let results = builder.results_like(&first_values);
         builder.push(Statement::For { start, end, step, init, body, results: results.clone() });

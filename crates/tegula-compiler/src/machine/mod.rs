@@ -7,6 +7,7 @@ mod builder;
 mod control;
 pub(crate) mod gpu;
 mod narrow;
+mod packed;
 mod prune;
 mod simplify;
 mod threads;
@@ -70,6 +71,9 @@ pub(crate) enum Expr {
     /// Never a maths function, and only the casts that `expand_cast` leaves. `Select` also takes pointers.
     Map(Elementwise, SmallVec<[Reg; 3]>),
     ScaleByPowerOfTwo(Reg, Reg),
+    /// The lanes of an `f32` table that the low four bits of each `u32` choose. A table of eight stands for itself
+    /// followed by its negation.
+    LookUp(Reg, Reg),
     /// An `f32` total plus two products, of the `bf16` halves of two `u32`s. Subnormals count as zero.
     AddPairProducts([Reg; 3]),
     /// Picks lanes from two vectors laid end to end.
@@ -220,6 +224,7 @@ impl Expr {
             Self::ScaleByPowerOfTwo(x, y) | Self::Shuffle(x, y, _) | Self::Offset(x, y) => {
                 SmallVec::from_slice(&[*x, *y])
             }
+            Self::LookUp(table, index) => SmallVec::from_slice(&[*table, *index]),
             Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
             Self::Map(_, operands) | Self::Intrinsic(_, operands) => operands.clone(),
             Self::Load { place, .. } => place.operands().collect(),

@@ -92,7 +92,11 @@ impl Builder {
                 let bits = self.or(low, high);
                 self.bitcast(bits, dtype)
             }
-            // Narrow floats are never reduced or scanned as such.
+            _ if dtype.is_float() => {
+                let bits = self.bitcast(value, dtype.as_unsigned());
+                let other = self.exchange(bits, lanes);
+                self.bitcast(other, dtype)
+            }
             _ => {
                 let word = self.cast(value, DType::I32);
                 let other = self.exchange(word, lanes);

@@ -69,7 +69,7 @@ fn misaligned_loads(survey: &Survey<'_>, least_work: u64) -> BTreeMap<TensorId, 
                 kernel.axes_of(index).iter().all(|axis| kernel.axes[kernel.root(axis)].end == length)
             });
             if tensor.role == TensorRole::Input
-                && tensor.dtype.is_narrow_float()
+                && tensor.dtype.is_half_float()
                 && survey.class.alignment(kernel, access.tensor) == Alignment::Unknown
                 && !tensor.shape.is_empty()
                 && !tensor.shape.iter().enumerate().any(repeats)

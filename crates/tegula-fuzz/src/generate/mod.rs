@@ -137,7 +137,9 @@ impl Generator<'_> {
 
     fn dtype(&mut self) -> DType {
         if self.tries(Feature::AllTypes, 65) {
-            self.rng.pick(DType::ALL)
+            let writable: Vec<DType> =
+                DType::ALL.iter().copied().filter(|dtype| dtype.is_writable()).collect();
+            self.rng.pick(&writable)
         } else {
             self.rng.weighted(&[(3, DType::F32), (1, DType::I32)])
         }

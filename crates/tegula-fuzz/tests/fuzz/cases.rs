@@ -82,7 +82,7 @@ fn the_cases_cover_the_language() {
     let expected =
         expected.split(' ').map(str::to_owned).chain(functions.split(' ').map(|name| format!("math.{name}")));
     assert_eq!(expected.filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
-    assert_eq!(dtypes.len(), DType::ALL.len());
+    assert_eq!(dtypes.len(), DType::ALL.iter().filter(|dtype| dtype.is_writable()).count());
     assert_eq!(ranks, (0..=4).collect());
 }
 

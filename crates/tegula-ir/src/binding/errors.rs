@@ -64,6 +64,16 @@ pub(super) fn bad_layout(
 }
 
 #[cold]
+pub(super) fn split_bytes(kernel: &Kernel, tensor: TensorId, given: &TensorArgument<'_>) -> Diagnostic {
+    let (name, TensorArgument { dtype, shape, strides, .. }) = (&kernel.tensors[tensor].name, given);
+    let problem = "has rows that start in the middle of a byte";
+    error(kernel, format_args!("`{name}`, with shape {shape:?} and strides {strides:?}, {problem}"))
+        .with_help(format!(
+            "one stride of a {dtype} tensor may be 1, and the others must be even: pad each row"
+        ))
+}
+
+#[cold]
 pub(super) fn misaligned(kernel: &Kernel, tensor: TensorId, given: &TensorArgument<'_>) -> Diagnostic {
     let (name, TensorArgument { address, dtype, .. }) = (&kernel.tensors[tensor].name, given);
     let bytes = dtype.bytes();

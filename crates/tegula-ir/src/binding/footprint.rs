@@ -48,10 +48,19 @@ pub(super) fn span(tensor: &TensorArgument<'_>) -> Option<Range<usize>> {
         return Some(0..0);
     }
     let (least, greatest) = reach(tensor.shape, tensor.strides)?.into_inner();
-    let width = tensor.dtype.bytes().cast_signed();
+    let halving = u32::from(tensor.dtype.is_packed());
+    let (least, greatest, width) =
+        (least >> halving, greatest >> halving, tensor.dtype.bytes().cast_signed());
     let bytes = (greatest - least).checked_add(1)?.checked_mul(width)?;
     let start = tensor.address.addr().checked_add_signed(least * width)?;
     Some(start..start.checked_add_signed(bytes)?)
+}
+
+/// Whether every stride of a 4-bit tensor is a whole number of bytes, but for one that may be 1.
+pub(super) fn has_whole_byte_rows(tensor: &TensorArgument<'_>) -> bool {
+    let moving = tensor.shape.iter().zip(tensor.strides).filter(|&(&length, _)| length > 1);
+    let mut odd = moving.map(|(_, &stride)| stride).filter(|stride| stride & 1 != 0);
+    matches!((odd.next(), odd.next()), (None | Some(1), None))
 }
 
 /// Whether two tensors, each aligned to its own elements, share a byte.
@@ -68,8 +77,11 @@ pub fn overlap(first: &TensorArgument<'_>, second: &TensorArgument<'_>) -> Overl
     for tensor in [first, second] {
         let width = (tensor.dtype.bytes() / unit) as i128;
         terms.push(Term { step: 1, limit: width - 1 });
-        terms
-            .extend(steps(tensor.shape, tensor.strides).map(|term| Term { step: term.step * width, ..term }));
+        terms.extend(steps(tensor.shape, tensor.strides).map(|Term { step, limit }| match step {
+            _ if !tensor.dtype.is_packed() => Term { step: step * width, limit },
+            1 => Term { step, limit: limit / 2 },
+            _ => Term { step: step / 2, limit },
+        }));
     }
     Overlap::of(terms, ((second_span.end - first_span.start) / unit - 1) as i128)
 }

@@ -269,6 +269,9 @@ fn check_tensor(
     if given.address.addr() & (given.dtype.bytes() - 1) != 0 {
         return Err(errors::misaligned(kernel, tensor, given));
     }
+    if given.dtype.is_packed() && !footprint::has_whole_byte_rows(given) {
+        return Err(errors::split_bytes(kernel, tensor, given));
+    }
     if definition.role == TensorRole::Output {
         match self_overlap(given.shape, given.strides) {
             Overlap::None => {}

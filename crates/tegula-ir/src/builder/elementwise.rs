@@ -19,6 +19,7 @@ impl Builder {
             if written.dtype() == dtype {
                 return Ok(builder.emit_constant(written));
             }
+            builder.check_not_read_only(dtype, "a literal cannot be converted to it")?;
             let converted = evaluate(Elementwise::Cast(dtype), &[written]);
             match written.as_integer() {
                 _ if dtype.is_float() => Ok(builder.emit_constant(converted)),
@@ -59,6 +60,11 @@ impl Builder {
             if operands.len() != op.arity() {
                 let (name, arity, given) = (name_of(op), op.arity(), operands.len());
                 return Err(builder.error(format!("`{name}` takes {arity} operands, not {given}")));
+            }
+            if let Elementwise::Cast(to) | Elementwise::SaturatingCast(to) = op
+                && (builder.check_value(operands[0])? != to || op != Elementwise::Cast(to))
+            {
+                builder.check_not_read_only(to, "nothing can be cast to it")?;
             }
             match op {
                 Elementwise::Select => {
@@ -135,12 +141,23 @@ impl Builder {
             Domain::Float => (dtype.is_float(), "floats"),
             Domain::Number => (dtype != DType::Bool, "integers or floats"),
         };
-        if allowed {
+        if allowed && dtype.is_writable() {
+            return Ok(());
+        }
+        let problem = match allowed {
+            true => format!("`{dtype}` is for reading only, so `{operation}` does not take it"),
+            false => format!("`{operation}` takes {wanted}, not `{dtype}`"),
+        };
+        Err(self.error(problem).with_help("`cast` the operand first"))
+    }
+
+    pub(super) fn check_not_read_only(&self, dtype: DType, consequence: &str) -> Checked<()> {
+        if dtype.is_writable() {
             return Ok(());
         }
         Err(self
-            .error(format!("`{operation}` takes {wanted}, not `{dtype}`"))
-            .with_help("`cast` the operand first"))
+            .error(format!("`{dtype}` is for reading only, so {consequence}"))
+            .with_help("to make such elements, work out their bits and write them as `u8`"))
     }
 
     fn compute(&mut self, name: &str, op: Elementwise, operands: &[Value]) -> Checked<Value> {
@@ -263,6 +280,7 @@ fn name_of(op: Elementwise) -> &'static str {
             MathFn::Cos => "cos",
             MathFn::Exp2Approx => "exp2_approx",
             MathFn::TanhApprox => "tanh_approx",
+            MathFn::RoundToTf32 => "mma_tf32",
             MathFn::Pow => "powf",
             MathFn::Rem => "%",
         },

@@ -170,6 +170,9 @@ impl Builder {
                 .error(format!("`{name}` has {rank} dimensions, and a tensor may have at most {limit}"))
                 .with_help("merge dimensions that are always used together"));
         }
+        if role != TensorRole::Input {
+            self.check_not_read_only(dtype, &format!("`{name}` cannot be written"))?;
+        }
         let mut extents = Vec::new();
         for (dimension, &extent) in shape.iter().enumerate() {
             let extent = self.uniform_integer(extent, "an extent")?;

@@ -20,6 +20,8 @@ pub(super) struct Memory {
 pub(super) struct Element<'a> {
     memory: &'a Memory,
     address: *mut u8,
+    /// The place of its lowest bit in the byte.
+    shift: isize,
 }
 
 impl Memory {
@@ -60,8 +62,11 @@ impl Memory {
             inside &= usize::try_from(position).is_ok_and(|position| position < length);
             offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
         }
-        let bytes = offset.wrapping_mul(self.dtype.bytes().cast_signed());
-        inside.then(|| Element { memory: self, address: self.address.wrapping_offset(bytes) })
+        let (bytes, shift) = match self.dtype.is_packed() {
+            true => (offset >> 1, (offset & 1) * 4),
+            false => (offset.wrapping_mul(self.dtype.bytes().cast_signed()), 0),
+        };
+        inside.then(|| Element { memory: self, address: self.address.wrapping_offset(bytes), shift })
     }
 }
 
@@ -71,7 +76,7 @@ impl Element<'_> {
         // SAFETY: `locate` checked every index, so these bytes are one element of a live tensor.
         let bits = unsafe {
             match dtype.bytes() {
-                1 => self.address.read().into(),
+                1 => (self.address.read() >> self.shift).into(),
                 2 => self.address.cast::<u16>().read_unaligned().into(),
                 4 => self.address.cast::<u32>().read_unaligned().into(),
                 _ => self.address.cast::<u64>().read_unaligned(),

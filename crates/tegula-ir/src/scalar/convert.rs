@@ -4,6 +4,7 @@ use half::f16;
 
 use super::Scalar;
 use super::format::Format;
+use super::math::two_to;
 use crate::DType;
 
 pub(super) fn cast(x: Scalar, to: DType) -> Scalar {
@@ -19,8 +20,10 @@ pub(super) fn cast(x: Scalar, to: DType) -> Scalar {
 pub(super) fn saturating_cast(x: Scalar, to: DType) -> Scalar {
     if to.is_float() {
         let rounded = cast(x, to);
-        // The largest finite number comes just before infinity.
-        return Scalar::from_bits(to, rounded.bits() - u64::from(widen(rounded).is_infinite()));
+        let was_nan = x.dtype().is_float() && widen(x).is_nan();
+        let overflows = !was_nan && !widen(rounded).is_finite();
+        // The largest finite number comes just before what an overflow gives.
+        return Scalar::from_bits(to, rounded.bits() - u64::from(overflows));
     }
     match x.as_integer() {
         Some(integer) if to.is_integer() => clamp_integer(integer, to),
@@ -38,6 +41,11 @@ pub(super) fn integer_range(dtype: DType) -> (i128, i128) {
 /// Any float as `f64`, exactly.
 pub(super) fn widen(x: Scalar) -> f64 {
     match x.dtype() {
+        DType::E8M0 if x.bits() == 0xff => f64::NAN,
+        DType::E8M0 => two_to(x.bits() as i32 - 127),
+        DType::F8E4M3 if x.bits() & 0x7f == 0x7f => f64::NAN,
+        DType::F8E4M3 | DType::F4E2M1 => widen_finite(x),
+        DType::F8E5M2 => f16::from_bits((x.bits() as u16) << 8).to_f32().into(),
         DType::F16 => f16::from_bits(x.bits() as u16).to_f32().into(),
         DType::BF16 => f32::from_bits((x.bits() as u32) << 16).into(),
         DType::F32 => f32::from_bits(x.bits() as u32).into(),
@@ -45,12 +53,21 @@ pub(super) fn widen(x: Scalar) -> f64 {
     }
 }
 
+fn widen_finite(x: Scalar) -> f64 {
+    let format = Format::of(x.dtype());
+    let magnitude = x.bits() & !format.sign_bit;
+    let field = (magnitude >> format.fraction_bits).max(1);
+    let significand = magnitude - ((field - 1) << format.fraction_bits);
+    let size = significand as f64 * two_to(field as i32 - format.bias - format.fraction_bits);
+    if magnitude == x.bits() { size } else { -size }
+}
+
 pub(super) fn from_integer(x: i128, to: DType) -> Scalar {
     match to {
         DType::Bool => (x != 0).into(),
         DType::F32 => (x as f32).into(),
         DType::F64 => (x as f64).into(),
-        DType::F16 | DType::BF16 => round_to_narrow(x < 0, x.unsigned_abs(), 0, to),
+        _ if to.is_float() => round_to_narrow(x < 0, x.unsigned_abs(), 0, to),
         _ => Scalar::from_bits(to, x as u64),
     }
 }
@@ -60,8 +77,8 @@ pub(super) fn from_float(x: f64, to: DType) -> Scalar {
         DType::Bool => (x != 0.0).into(),
         DType::F32 => (x as f32).into(),
         DType::F64 => x.into(),
-        DType::F16 | DType::BF16 if x.is_nan() => Scalar::from_bits(to, Format::of(to).quiet_nan()),
-        DType::F16 | DType::BF16 => {
+        _ if to.is_float() && x.is_nan() => Scalar::from_bits(to, Format::of(to).quiet_nan()),
+        _ if to.is_float() => {
             let wide = Format::of(DType::F64);
             let bits = x.abs().to_bits();
             // Subnormals have the exponent of the least normal number, and no hidden bit.
@@ -98,5 +115,5 @@ fn round_to_narrow(negative: bool, significand: u128, exponent: i32, to: DType) 
     };
     // The hidden bit of `units`, and any carry, go into the exponent field.
     let bits = (((binade - format.least_normal_exponent()) as u64) << format.fraction_bits) + units as u64;
-    Scalar::from_bits(to, sign | bits.min(format.infinity()))
+    Scalar::from_bits(to, sign | bits.min(format.overflow()))
 }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::convert::{integer_range, widen};
 use super::format::Format;
 use super::term::Term;
-use super::{Arithmetic, Elementwise, Scalar};
+use super::{Arithmetic, Elementwise, Scalar, small_floats};
 use crate::DType;
 
 /// Two more than `f16` has, which is what rounding to odd needs to keep a second rounding right.
@@ -30,7 +30,12 @@ fn cast<A: Arithmetic>(x: Term<A>, to: DType) -> Term<A> {
         (DType::F16, _) => cast(x.cast(DType::F32), to),
         (DType::BF16, _) => cast((x.bits().cast(DType::U32) << 16).bitcast(DType::F32), to),
         (DType::F32, DType::BF16) => round_to_bf16(x),
-        (DType::F64, DType::F16 | DType::BF16) => {
+        (DType::F8E4M3, _) => cast(small_floats::widen_f8e4m3(x), to),
+        (DType::F8E5M2, _) => cast(small_floats::widen_f8e5m2(x), to),
+        (DType::F4E2M1, _) => cast(small_floats::widen_f4e2m1(x), to),
+        (DType::E8M0, _) => cast(small_floats::widen_e8m0(x), to),
+        (DType::F32, DType::F8E4M3 | DType::F8E5M2) => small_floats::round_to_f8(x, to),
+        (DType::F64, _) if to.is_narrow_float() => {
             // So few bits are left that `f32` holds them, even where the result is a subnormal `bf16`.
             let short = round_to_odd(x.bits(), x.format().fraction_bits + 1 - ROUND_TO_ODD_BITS);
             cast(short.bitcast(DType::F64).cast(DType::F32), to)
@@ -38,8 +43,8 @@ fn cast<A: Arithmetic>(x: Term<A>, to: DType) -> Term<A> {
         (DType::I32 | DType::U32, DType::BF16) => cast(convert_to_odd(x, DType::F32), to),
         (DType::I64 | DType::U64, DType::BF16) => cast(convert_to_odd(x, DType::F64), to),
         (DType::F32, _) => x.cast(to),
-        // An integer that `f32` cannot hold overflows `f16` either way.
-        (_, DType::F16 | DType::BF16) => cast(x.cast(DType::F32), to),
+        // An integer that `f32` cannot hold overflows `f16` and the 8-bit floats either way.
+        _ if to.is_narrow_float() => cast(x.cast(DType::F32), to),
         _ => x.cast(to),
     }
 }
@@ -72,11 +77,12 @@ fn saturating_cast<A: Arithmetic>(x: Term<A>, to: DType) -> Term<A> {
         let x = if greatest < own_greatest { x.minimum(greatest) } else { x };
         return x.cast(to);
     }
-    let can_be_infinite = to == DType::F16 || (from.is_float() && to.is_float());
+    let has_small_range = to.is_narrow_float() && to != DType::BF16;
+    let can_be_infinite = has_small_range || (from.is_float() && to.is_float());
     if !can_be_infinite {
         return cast(x, to);
     }
     let working = if from == DType::F64 || to == DType::F64 { DType::F64 } else { DType::F32 };
-    let greatest = widen(Scalar::from_bits(to, Format::of(to).infinity() - 1));
+    let greatest = widen(Scalar::from_bits(to, Format::of(to).overflow() - 1));
     cast(cast(x, working).clamp(-greatest, greatest), to)
 }

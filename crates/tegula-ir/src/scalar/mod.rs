@@ -7,6 +7,7 @@ mod format;
 mod math;
 mod ops;
 mod reduce;
+mod small_floats;
 mod term;
 mod value;
 

@@ -82,6 +82,8 @@ pub enum MathFn {
     Cos,
     Exp2Approx,
     TanhApprox,
+    /// To 10 fraction bits, with ties away from zero: an operand of `mma_tf32`.
+    RoundToTf32,
     /// Two operands.
     Pow,
     /// Two operands: the exact remainder of truncating division, as Rust's `%`.

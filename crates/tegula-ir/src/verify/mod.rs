@@ -77,8 +77,13 @@ impl Verifier<'_> {
             ensure!(count == usize::from(is_param), "{:?} `{name}` is passed {count} times", tensor.role);
             for &length in &tensor.shape {
                 self.check_uniform(length, DType::I64)?;
-                if is_param && let Some(OpKind::Extent(extent)) = kernel.definition(length) {
-                    bound.insert(*extent);
+                // A rewrite may have made a length a formula, as it does to count a packed tensor's bytes.
+                let (mut parts, mut seen) = (Vec::from_iter(is_param.then_some(length)), EntitySet::new());
+                while let Some(part) = parts.pop() {
+                    match kernel.definition(part).filter(|_| seen.insert(part)) {
+                        Some(OpKind::Extent(extent)) => _ = bound.insert(*extent),
+                        other => parts.extend(other.into_iter().flat_map(OpKind::operands)),
+                    }
                 }
             }
         }

@@ -58,7 +58,11 @@ fn same(left: Scalar, right: Scalar) -> bool {
 }
 
 fn check_casts(x: Scalar, targets: &[DType]) {
-    for op in targets.iter().flat_map(|&to| [Elementwise::Cast(to), Elementwise::SaturatingCast(to)]) {
+    for op in targets
+        .iter()
+        .filter(|to| to.is_writable())
+        .flat_map(|&to| [Elementwise::Cast(to), Elementwise::SaturatingCast(to)])
+    {
         let (expanded, defined) = (expand_cast(&mut Processor::default(), op, x), evaluate(op, &[x]));
         assert!(same(expanded, defined), "{op:?} of {x:x?} gave {expanded:x?}, not {defined:x?}");
     }
@@ -85,9 +89,12 @@ fn expanded_casts_agree_on_wide_values() {
 
 #[test]
 fn casts_round_once_around_every_narrow_midpoint() {
-    for (narrow, infinity) in [(DType::F16, 0x7c00), (DType::BF16, 0x7f80)] {
+    for (narrow, infinity) in
+        [(DType::F16, 0x7c00), (DType::BF16, 0x7f80), (DType::F8E4M3, 0x7f), (DType::F8E5M2, 0x7c)]
+    {
+        let sign = 1 << (narrow.bits() - 1);
         let value = |bits| as_f64(Scalar::from_bits(narrow, bits));
-        for below in (0..infinity).flat_map(|bits| [bits, bits | 0x8000]) {
+        for below in (0..infinity).flat_map(|bits| [bits, bits | sign]) {
             let neighbour = if value(below + 1).is_finite() { below + 1 } else { below - 1 };
             let midpoint = value(below) + (value(neighbour) - value(below)).copysign(value(below)) / 2.0;
             for wide in [DType::F32, DType::F64, DType::I32, DType::U32, DType::I64, DType::U64] {

@@ -80,7 +80,7 @@ impl Entry {
 
     /// The one combination of [`dtypes`](Self::dtypes) that agrees with those that are `known`.
     ///
-    /// The inputs decide the outputs of every kernel but `cast`. Fails if none agrees, or several do.
+    /// The inputs decide the outputs of every kernel but `cast` and `matmul_scaled`. Fails if none agrees, or several do.
     pub fn infer_dtypes(&self, known: &[Option<DType>]) -> Result<&'static [DType]> {
         self.check_tensor_count(known.len())?;
         let mut agreeing = self.agreeing_with(known);

@@ -52,6 +52,10 @@ impl Parameter {
         Self { name, kind: Kind::Scalar, dtype: Some(DType::F32), default: default.map(Value::Float) }
     }
 
+    pub(super) fn integer(name: &'static str, default: Option<i64>) -> Self {
+        Self { name, kind: Kind::Scalar, dtype: Some(DType::I64), default: default.map(Value::Integer) }
+    }
+
     /// A constant that is false unless it is given.
     pub(super) fn flag(name: &'static str) -> Self {
         Self { name, kind: Kind::Constant, dtype: Some(DType::Bool), default: Some(Value::Bool(false)) }
@@ -87,6 +91,7 @@ impl Parameter {
         match (self.dtype, value) {
             (Some(DType::F32), Value::Float(number)) => Ok(Arg::scalar(number as f32)),
             (Some(DType::F32), Value::Integer(number)) => Ok(Arg::scalar(number as f32)),
+            (Some(DType::I64), Value::Integer(number)) => Ok(Arg::scalar(number)),
             _ => Err(self.refuse(value)),
         }
     }

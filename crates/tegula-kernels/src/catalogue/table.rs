@@ -1,6 +1,6 @@
 //! The list of library kernels.
 
-use tegula::{Element, bf16, f16};
+use tegula::{Element, bf16, e8m0, f4e2m1, f8e4m3, f8e5m2, f16, u4};
 
 use super::entry::Instance;
 use super::{Entry, Parameter, Value};
@@ -28,8 +28,13 @@ macro_rules! for_each {
     ($T:ident: floats, $($rest:tt)+) => { for_each!($T: [f16, bf16, f32], $($rest)+) };
     ($T:ident: floats_and_f64, $($rest:tt)+) => { for_each!($T: [f16, bf16, f32, f64], $($rest)+) };
     ($T:ident: elements, $($rest:tt)+) => {
-        for_each!($T: [bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64], $($rest)+)
+        for_each!($T: [bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, f8e4m3, f8e5m2], $($rest)+)
     };
+    ($T:ident: readable, $($rest:tt)+) => {{
+        for_each!($T: elements, $($rest)+);
+        for_each!($T: [f4e2m1, u4, e8m0], $($rest)+)
+    }};
+    ($T:ident: bytes, $($rest:tt)+) => { for_each!($T: [i8, f8e4m3, f8e5m2], $($rest)+) };
     ($T:ident: [$($rust:ty),+], $block:block) => {{
         $({
             type $T = $rust;
@@ -46,6 +51,7 @@ pub(super) fn entries() -> Vec<Entry> {
         ("Per row", per_row()),
         ("Products", products()),
         ("Attention", attention()),
+        ("Experts", experts()),
     ];
     let label =
         |(group, entries): (_, Vec<Entry>)| entries.into_iter().map(move |entry| entry.in_group(group));
@@ -55,7 +61,7 @@ pub(super) fn entries() -> Vec<Entry> {
 fn pointwise() -> Vec<Entry> {
     vec![
         entry!(copy<T: elements>(x: T) -> (y: T), "y = x, bit for bit", |_| crate::copy_kernel::<T>()),
-        entry!(cast<T: elements, U: elements>(x: T) -> (y: U),
+        entry!(cast<T: readable, U: elements>(x: T) -> (y: U),
             "y = x, converted to the type of y", |_| crate::cast_kernel::<T, U>()),
         entry!(add<T: floats>(a: T, b: T) -> (y: T), "y = a + b", |_| crate::add_kernel::<T>()),
         entry!(exp<T: floats>(x: T) -> (y: T), "y = exp(x)", |_| crate::exp_kernel::<T>()),
@@ -128,6 +134,17 @@ fn products() -> Vec<Entry> {
             "a matrix product for each index of the first dimension", |_| crate::batch_matmul_kernel::<T>()),
         entry!(linear_gelu<T: floats_and_f64>(x: T, w: T, bias: T) -> (y: T),
             "y = gelu(x times the transpose of w, plus bias)", |_| crate::linear_gelu_kernel::<T>()),
+        entry!(matmul_scaled<T: bytes, U: floats>(a: T, b: T, a_scale: f32, b_scale: f32) -> (c: U),
+            "c = the product of a and b, with a scale for each row of a and each column of b",
+            |_| crate::matmul_scaled_kernel::<T, U>()),
+        entry!(linear_mxfp4<T: floats>(x: T, w: f4e2m1, scales: e8m0) -> (y: T),
+            "y = x times the transpose of w, which has a scale for each 32 weights of a row",
+            |_| crate::linear_mxfp4_kernel::<T>()),
+        entry!(conv2d<T: floats>(image: T, filter: T) -> (y: T),
+            "the two-dimensional cross-correlation of each image with each filter",
+            |_| crate::conv2d_kernel::<T>())
+        .with(Parameter::integer("stride", Some(1)))
+        .with(Parameter::integer("padding", Some(0))),
     ]
 }
 
@@ -142,5 +159,15 @@ fn attention() -> Vec<Entry> {
             "attention for one query a sequence, over a cache that is kept in pages",
             |_| crate::paged_attention_kernel::<T>())
         .with(Parameter::float("scale", None)),
+    ]
+}
+
+fn experts() -> Vec<Entry> {
+    vec![
+        entry!(moe<T: floats>(
+            x: bf16, routes: i64, weights: T, expert_map: i64, w13: f4e2m1, s13: e8m0, w2: f4e2m1, s2: e8m0
+        ) -> (y: bf16),
+            "the weighted sum of the SwiGLU experts that each token is routed to", |_| crate::moe_kernel::<T>())
+        .with(Parameter::float("limit", None)),
     ]
 }

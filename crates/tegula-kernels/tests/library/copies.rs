@@ -157,7 +157,8 @@ macro_rules! for_every_type {
             $check::<$($first,)? f16>, $check::<$($first,)? bf16>, $check::<$($first,)? f32>,
             $check::<$($first,)? f64>,
         ];
-        assert_eq!(checks.len(), DType::ALL.len());
+        // The types after these have tests of their own, in the `tegula` crate.
+        assert_eq!(DType::ALL[checks.len()], DType::F8E4M3);
         checks.iter().for_each(|check| check());
     }};
 }

@@ -134,6 +134,17 @@ pub(crate) fn check<const N: usize>(
     values: &[Value],
     reference: impl Fn(&[Array]) -> Vec<Expected>,
 ) {
+    check_shaped(name, case, (inputs, None), values, reference);
+}
+
+/// As [`check`], with the shape of an output that the inputs do not decide.
+pub(crate) fn check_shaped<const N: usize>(
+    name: &str,
+    case: &Case<N>,
+    inputs: (&[Array], Option<&[usize]>),
+    values: &[Value],
+    reference: impl Fn(&[Array]) -> Vec<Expected>,
+) {
     let mut expected = None;
     for device in case.devices() {
         let context = format!("`{name}` on {device}, {case:?}, {values:?}");
@@ -142,7 +153,7 @@ pub(crate) fn check<const N: usize>(
         let expected = expected.get_or_insert_with(|| reference(&seen));
         assert_eq!(output.len(), expected.len(), "{context}");
         let (relative, least) = rounding(dtype);
-        let (unit, _) = rounding(case.dtype.max(DType::F32));
+        let (unit, _) = rounding(if case.dtype == DType::F64 { DType::F64 } else { DType::F32 });
         for (place, (&actual, &Expected { value, slack })) in output.iter().zip(&*expected).enumerate() {
             let tolerance = (value.abs() * relative + slack * unit) * (1.0 + relative) + least / 2.0;
             let close = value.is_finite() && (actual - value).abs() <= tolerance;
@@ -159,7 +170,7 @@ fn launch<const N: usize>(
     name: &str,
     case: &Case<N>,
     device: &Device,
-    inputs: &[Array],
+    (inputs, output_shape): (&[Array], Option<&[usize]>),
     values: &[Value],
 ) -> (Vec<Array>, DType, Option<Vec<f64>>) {
     let entry = catalogue::find(name).unwrap();
@@ -170,6 +181,7 @@ fn launch<const N: usize>(
     let kernel = entry.kernel(dtypes, &Vec::from_iter(constants.iter().map(|&(_, value)| value))).unwrap();
 
     let mut known: Vec<Known<'_>> = inputs.iter().map(|input| Known::shape(&input.shape)).collect();
+    known.extend(output_shape.map(Known::shape));
     known.resize(dtypes.len() + scalars.len(), Known::nothing());
     let shapes: Vec<Vec<usize>> = kernel.infer_shapes(&known).unwrap().into_iter().flatten().collect();
     let blank = vec![UNWRITTEN; shapes[inputs.len()].iter().product()];

@@ -3,7 +3,9 @@
 mod assembled;
 mod attention;
 mod catalogue;
+mod convolution;
 mod copies;
+mod experts;
 mod generated_code;
 mod harness;
 mod lookup;
@@ -11,4 +13,5 @@ mod ordering;
 mod placement;
 mod pointwise;
 mod products;
+mod quantised;
 mod rows;

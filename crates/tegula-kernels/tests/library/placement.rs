@@ -1,6 +1,6 @@
 //! Puts an array on a device in a chosen layout, among guard elements.
 
-use tegula::{Arg, DType, Device, Element, Result, Tensor, ViewMut, bf16, f16};
+use tegula::{Arg, DType, Device, Element, Result, Tensor, ViewMut, bf16, f8e4m3, f8e5m2, f16};
 
 /// Elements before and after each array. A whole number of cache lines for every type.
 const GUARD: usize = 64;
@@ -126,6 +126,9 @@ macro_rules! reals {
 
 reals! {
     bool: Bool, |value: f64| value != 0.0, f64::from;
+    i8: I8, |value| value as i8, f64::from;
+    f8e4m3: F8E4M3, f8e4m3::from_f64, f64::from;
+    f8e5m2: F8E5M2, f8e5m2::from_f64, f64::from;
     i64: I64, |value| value as i64, |value| value as f64;
     f16: F16, f16::from_f64, f64::from;
     bf16: BF16, bf16::from_f64, f64::from;

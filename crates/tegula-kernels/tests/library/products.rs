@@ -36,7 +36,7 @@ pub(crate) fn dot<'a>(row: &[f64], column: impl Iterator<Item = &'a f64>) -> Exp
 }
 
 /// Multiplies each matrix of `inputs[0]` by the one of `inputs[1]` at the same place.
-fn products(inputs: &[Array], [m, n, k]: [usize; 3]) -> Vec<Expected> {
+pub(crate) fn products(inputs: &[Array], [m, n, k]: [usize; 3]) -> Vec<Expected> {
     let times = |(number, row): (usize, &[f64])| -> Vec<Expected> {
         let right = &inputs[1][number / m * k * n..];
         (0..n).map(|column| dot(row, right.iter().skip(column).step_by(n))).collect()

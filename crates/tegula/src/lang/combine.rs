@@ -1,6 +1,6 @@
 //! Reductions, scans and matrix products.
 
-use tegula_ir::ReduceOp;
+use tegula_ir::{Elementwise, MathFn, ReduceOp};
 
 use super::{Axes, Direction, Float, Number, OneAxis, Operand, Tile};
 use crate::Element;
@@ -15,6 +15,14 @@ pub fn mma<T: Number>(a: Tile<T>, b: Tile<T>, acc: Tile<T::Acc>) -> Tile<T::Acc>
         let (a, b, acc) = (a.value(trace), b.value(trace), acc.value(trace));
         trace.builder.mma(a, b, acc)
     })
+}
+
+/// An [`mma`] whose operands are first rounded to 10 fraction bits, with ties away from zero, as NVIDIA's `tf32` is.
+#[track_caller]
+#[must_use]
+pub fn mma_tf32(a: Tile<f32>, b: Tile<f32>, acc: Tile<f32>) -> Tile<f32> {
+    let rounding = Elementwise::Math(MathFn::RoundToTf32);
+    mma::<f32>(a.unary(rounding), b.unary(rounding), acc)
 }
 
 /// The sum of `a * b` over `axes`, which both must have: an [`mma`] that starts from zero.

@@ -33,7 +33,7 @@ mod trace;
 mod trace_table;
 
 pub use axis::{Axes, Axis, Block, OneAxis, axis};
-pub use combine::{dot, mma};
+pub use combine::{dot, mma, mma_tf32};
 pub use control::{Carry, branch, fold, parallel, require, serial, when};
 pub use custom::{reduce, scan};
 pub use debug::{debug_assert, debug_print};

@@ -3,9 +3,9 @@
 use tegula_ir::Scalar;
 
 use super::sealed::Sealed;
-use crate::{Element, bf16, f16};
+use crate::{Element, bf16, f8e4m3, f8e5m2, f16};
 
-/// An element type with arithmetic: every one but `bool`.
+/// An element type with arithmetic: every one but `bool` and those that are for reading only.
 ///
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -13,12 +13,12 @@ use crate::{Element, bf16, f16};
     note = "`cast` the tile to an integer or float type, or bound the type by `Number`"
 )]
 pub trait Number: Element {
-    /// The type in which [`mma`](crate::mma) adds up products: `f32` for `f16` and `bf16`, `i32` for integers
+    /// The type in which [`mma`](crate::mma) adds up products: `f32` for the narrower floats, `i32` for integers
     /// of 8 and 16 bits, and otherwise the type itself.
     type Acc: Number;
 }
 
-/// `f16`, `bf16`, `f32` or `f64`.
+/// `f8e4m3`, `f8e5m2`, `f16`, `bf16`, `f32` or `f64`.
 ///
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -87,7 +87,7 @@ macro_rules! integers {
     )*};
 }
 
-floats!(f16 => f32, bf16 => f32, f32 => f32, f64 => f64);
+floats!(f8e4m3 => f32, f8e5m2 => f32, f16 => f32, bf16 => f32, f32 => f32, f64 => f64);
 integers!(i8 => i32, i16 => i32, i32 => i32, i64 => i64, u8 => i32, u16 => i32, u32 => u32, u64 => u64);
 
 impl Bitwise for bool {}

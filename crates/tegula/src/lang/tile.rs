@@ -7,7 +7,7 @@ use tegula_ir::{CompareOp, Elementwise, Subscript, Value};
 use super::sealed::Sealed;
 use super::trace::{Handle, Trace, record};
 use super::{Axes, Axis, Block, Float};
-use crate::{Element, bf16, f16};
+use crate::{Element, bf16, e8m0, f4e2m1, f8e4m3, f8e5m2, f16, u4};
 
 /// One value of type `T` for each combination of positions along some axes. With no axes, it is a scalar.
 ///
@@ -24,7 +24,7 @@ pub struct Tile<T> {
 /// What can stand for a `Tile<T>`:
 ///
 /// - the tile itself;
-/// - an integer, `bool`, `f16` or `bf16` for its own type;
+/// - an integer, `bool` or narrow float for its own type;
 /// - an `f32` or `f64` for any float, rounded once;
 /// - an [`Axis`] or [`Block`] for `i64`, as its positions.
 ///
@@ -74,14 +74,14 @@ macro_rules! exact_literals {
     ($($element:ty),*) => {$(
         impl Operand<$element> for $element {
             fn value(self, trace: &mut Trace) -> Value {
-                trace.builder.constant(self)
+                trace.builder.constant(self.to_scalar())
             }
         }
     )*};
 }
 
 float_literals!(f32, f64);
-exact_literals!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16);
+exact_literals!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f8e4m3, f8e5m2, f4e2m1, u4, e8m0);
 
 /// A tile of zeros over `axes`: `()`, one axis or block, or a tuple of them.
 #[track_caller]
@@ -106,8 +106,8 @@ pub fn full<T: Element>(axes: impl Axes, value: impl Operand<T>) -> Tile<T> {
 impl<T: Element> Tile<T> {
     /// Converts each element to `U`.
     ///
-    /// To a float it rounds once, to nearest even, and overflows to infinity. To an integer it is Rust's `as`.
-    /// To `bool` it is "not zero".
+    /// To a float it rounds once, to nearest even, and overflows to infinity, or to NaN in `f8e4m3`. To an
+    /// integer it is Rust's `as`. To `bool` it is "not zero". Nothing converts to `f4e2m1`, `u4` or `e8m0`.
     #[track_caller]
     #[must_use]
     pub fn cast<U: Element>(self) -> Tile<U> {

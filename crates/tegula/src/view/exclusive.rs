@@ -152,13 +152,13 @@ impl<'a, T: Element> ViewMut<'a, T> {
     pub fn split_at(self, dimension: usize, index: usize) -> Result<(Self, Self)> {
         let before = self.window.layout.slice(dimension, Bound::Unbounded, Bound::Excluded(&index))?;
         // SAFETY: each index has its own element, and the other half has none of these indices.
-        let before = unsafe { Self::new(self.window.narrowed::<T>(before)) };
+        let before = unsafe { Self::new(self.window.narrowed::<T>(before)?) };
         Ok((before, self.slice(dimension, index..)?))
     }
 
     /// `rearrange` must repeat no element.
     fn part(self, rearrange: impl FnOnce(Layout) -> Result<Part>) -> Result<Self> {
-        Ok(Self { window: self.window.narrowed::<T>(rearrange(self.window.layout)?), ..self })
+        Ok(Self { window: self.window.narrowed::<T>(rearrange(self.window.layout)?)?, ..self })
     }
 }
 

@@ -3,11 +3,13 @@
 mod exclusive;
 mod gather;
 mod layout;
+mod packed;
 mod shared;
 mod window;
 
 pub use exclusive::ViewMut;
 pub(crate) use layout::Layout;
+pub(crate) use packed::pack;
 pub(crate) use sealed::{Parts, Sealed};
 pub use shared::View;
 use window::Window;

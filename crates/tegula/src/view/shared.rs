@@ -6,6 +6,7 @@ use std::ops::RangeBounds;
 
 use super::gather::{download, gather};
 use super::layout::Part;
+use super::packed::unpack;
 use super::{AsView, Layout, Parts, Sealed, Window};
 use crate::memory::out_of_memory;
 use crate::{DType, Device, Element, Result, graph};
@@ -23,7 +24,7 @@ use crate::{DType, Device, Element, Result, graph};
 /// ```
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
-    window: Window<'a>,
+    pub(super) window: Window<'a>,
     elements: PhantomData<&'a [T]>,
 }
 
@@ -153,7 +154,7 @@ impl<'a, T: Element> View<'a, T> {
     }
 
     fn part(self, part: Result<Part>) -> Result<Self> {
-        Ok(Self { window: self.window.narrowed::<T>(part?), ..self })
+        Ok(Self { window: self.window.narrowed::<T>(part?)?, ..self })
     }
 
     /// Copies the elements to the host, in row-major order.
@@ -174,7 +175,9 @@ impl<'a, T: Element> View<'a, T> {
         // SAFETY: the view's elements are readable on its device, and the vector has room for them. Each becomes a
         // valid `T` before the length is set: any bits are one, except for `bool`, whose bytes are made 0 or 1.
         unsafe {
-            if let Some(gpu) = gpu {
+            if T::DTYPE.is_packed() {
+                copy.cast::<u8>().copy_from_nonoverlapping(unpack(self)?.as_ptr(), count);
+            } else if let Some(gpu) = gpu {
                 download(gpu.card(), flat.as_ptr(), flat.shape(), flat.strides(), copy)?;
             } else {
                 let _turn = graph::host_turn();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::layout::Part;
 use super::{Layout, Parts};
 use crate::memory::Allocation;
-use crate::{Device, Error, Result};
+use crate::{Device, Element, Error, Result};
 
 /// Where some elements are, without the right to touch them.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl<'a> Window<'a> {
     }
 
     /// Checks that every element is within `slice`.
-    pub(super) fn in_slice<T>(slice: *mut [T], offset: usize, layout: Layout) -> Result<Self> {
+    pub(super) fn in_slice<T: Element>(slice: *mut [T], offset: usize, layout: Layout) -> Result<Self> {
         if let Some(reach) = layout.reach() {
             let [first, last] = [reach.start(), reach.end()].map(|&end| offset as i128 + end as i128);
             if first < 0 || last >= slice.len() as i128 {
@@ -41,6 +41,7 @@ impl<'a> Window<'a> {
                 )));
             }
         }
+        let layout = if T::DTYPE.is_packed() { layout.low_halves()? } else { layout };
         Ok(Self { device: None, owner: None, address: slice.cast::<T>().wrapping_add(offset).cast(), layout })
     }
 
@@ -60,7 +61,16 @@ impl<'a> Window<'a> {
     }
 
     /// The window on a part of this one's layout, whose elements are `T`s.
-    pub(super) fn narrowed<T>(self, (layout, offset): Part) -> Self {
-        Self { address: self.address.cast::<T>().wrapping_offset(offset).cast(), layout, ..self }
+    pub(super) fn narrowed<T: Element>(self, (layout, offset): Part) -> Result<Self> {
+        let is_packed = T::DTYPE.is_packed();
+        if is_packed && offset & 1 != 0 && layout.len() > 0 {
+            return Err(Error::argument(format!(
+                "this part of a {} view would start in the middle of a byte",
+                T::DTYPE
+            ))
+            .with_help("start at an even index, or add the odd one to the index in the kernel"));
+        }
+        let address = self.address.cast::<T>().wrapping_offset(offset >> u32::from(is_packed));
+        Ok(Self { address: address.cast(), layout, ..self })
     }
 }

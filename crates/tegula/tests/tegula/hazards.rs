@@ -37,6 +37,19 @@ fn attend(scores: &[f32; keys], values: &[f32; keys], y: &mut [f32; 1], length: 
 }
 
 #[test]
+fn a_type_needs_no_value_to_pad_with() {
+    let [ones, thirds] = [1.0, 1.0 / 3.0].map(|value| [f8e4m3::from_f32(value); 3]);
+    check([&ones], &thirds, |[x], y| scaled_softmax(x, y, 1.0, 4));
+}
+
+#[test]
+fn an_8_bit_float_saturates_only_when_asked() {
+    let x = [INFINITY, -INFINITY, 65504.0, 1.0].map(f16::from_f32);
+    check([&x], &[0x7c, 0xfc, 0x7c, 0x3c].map(f8e5m2::from_bits), |[x], y| convert(x, y));
+    check([&x], &[57344.0, -57344.0, 57344.0, 1.0].map(f8e5m2::from_f32), |[x], y| saturate(x, y));
+}
+
+#[test]
 fn padding_never_enters_a_sum_after_arithmetic() {
     #[kernel]
     fn variance(x: &[f32; n], y: &mut [f32; 1]) {

@@ -8,6 +8,7 @@ mod hazards;
 mod interpreter;
 mod language;
 mod launches;
+mod low_precision;
 mod lowering;
 mod math_functions;
 mod numbers;

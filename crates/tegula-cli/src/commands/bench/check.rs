@@ -53,9 +53,10 @@ pub(super) fn check(call: &Call, inputs: &[Array], outputs: &[Array], random: &m
 /// The extents along which an output's positions are independent, and how many of each a sample takes.
 fn independent_extents(family: Family) -> &'static [(&'static str, usize)] {
     match family {
-        Family::Pointwise => &[("rows", 9), ("cols", 333)],
+        Family::Pointwise => &[("rows", 9), ("cols", 334)],
         Family::Rows => &[("rows", 2)],
-        Family::Product => &[("batch", 1), ("m", 7), ("n", 17)],
+        Family::Product => &[("batch", 1), ("m", 7), ("n", 17), ("filters", 1)],
+        Family::Experts => &[("tokens", 1)],
         Family::Attention => &[("batch", 1), ("heads", 1), ("queries", 1)],
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use fastrand::Rng;
-use tegula::{DType, bf16, f16};
+use tegula::{DType, bf16, f8e4m3, f8e5m2, f16};
 
 use crate::array::{Array, ByteOrder, Layout};
 use crate::bytes::Bytes;
@@ -16,7 +16,7 @@ const PERIOD: usize = 262_147;
 /// All ones is a NaN that no kernel makes from finite inputs.
 const POISON: u8 = 0xff;
 
-/// Floats are bell-shaped with a variance of 1, integers small and of either sign, and most bools true.
+/// Floats are bell-shaped with a variance of 1, integers small, an `i64` fit to be an index, and most bools true.
 pub(super) fn random(layout: &Layout, random: &mut Rng) -> Result<Array> {
     let width = shape::element_bytes(layout.dtype);
     filled(layout, |buffer| {
@@ -28,6 +28,11 @@ pub(super) fn random(layout: &Layout, random: &mut Rng) -> Result<Array> {
                 DType::BF16 => element.copy_from_slice(&bf16::from_f64(bell).to_ne_bytes()),
                 DType::F32 => element.copy_from_slice(&(bell as f32).to_ne_bytes()),
                 DType::F64 => element.copy_from_slice(&bell.to_ne_bytes()),
+                DType::F8E4M3 => element[0] = f8e4m3::from_f64(bell).to_bits(),
+                DType::F8E5M2 => element[0] = f8e5m2::from_f64(bell).to_bits(),
+                DType::F4E2M1 | DType::U4 => element[0] = random.u8(..),
+                DType::E8M0 => element[0] = random.u8(120..=123),
+                DType::I64 => element.copy_from_slice(&random.i64(0..8).to_ne_bytes()),
                 DType::Bool => element[0] = u8::from(bell > -0.7),
                 _ => {
                     element.copy_from_slice(&((bell * 40.0) as i64).to_le_bytes()[..width]);

@@ -19,8 +19,14 @@ impl Work {
                 let sizes = call.tensors.iter().filter_map(|slot| slot.layout.byte_count().ok());
                 Self::Bytes(sizes.map(|bytes| bytes as f64).sum())
             }
-            Family::Product => Self::Operations(
-                2.0 * call.extents().iter().map(|&(_, length)| length as f64).product::<f64>(),
+            Family::Product => {
+                // A convolution runs over its output's sides, not its image's.
+                let extents =
+                    call.extents().into_iter().filter(|&(name, _)| !["height", "width"].contains(&name));
+                Self::Operations(2.0 * extents.map(|(_, length)| length as f64).product::<f64>())
+            }
+            Family::Experts => Self::Operations(
+                6.0 * ["tokens", "top", "hidden", "inner"].map(extent).iter().product::<f64>(),
             ),
             Family::Attention => {
                 // A kernel has either `keys` or the other two.

@@ -68,6 +68,10 @@ pub(super) fn execute(options: &Options) -> Result<()> {
         |flag, text| parse_layout(text).map_err(|error| error.about(format_args!("--{flag} {text}")));
     let (from, to) = (layout("from", &options.from)?, layout("to", &options.to)?);
     let extents = Vec::from_iter(extents.into_iter().map(|extent| extent as u64));
+    if dtype.bits() < 8 {
+        return Err(error!("an exchange moves whole bytes, and {dtype} is smaller")
+            .help("describe the packed tensor as u8, with half its last extent"));
+    }
     let reshard = Reshard::new(&extents, shape::element_bytes(dtype) as u64, &from, &to)?;
     let fabric = match options.fabric {
         Preset::Ipu => Fabric::ipu(reshard.rank_count())?,

@@ -4,7 +4,7 @@ use tegula_ir::scalar::evaluate;
 use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, Scalar, UnaryOp};
 
 use super::Emitter;
-use super::syntax::{Operand, constant, overload, type_name, vector_of};
+use super::syntax::{Operand, constant, lane_list, overload, type_name, vector_of};
 use crate::cpu::Isa;
 use crate::machine::{Reg, Type};
 
@@ -49,6 +49,24 @@ impl Emitter<'_> {
             [x.clone(), n, x, every_lane].into_iter().chain(current_rounding).collect();
         let kind = if dtype == DType::F32 { "ps" } else { "pd" };
         self.intrinsic(&type_name(ty), &format!("x86.avx512.mask.scalef.{kind}.{bits}"), &arguments)
+    }
+
+    /// `vpermps`. With eight lanes the sign is flipped afterwards, by an `xor` with the whole index. The table is
+    /// prepared so that the index's other bits cancel.
+    pub(super) fn look_up(&mut self, table: Operand, index: Operand, ty: Type) -> Operand {
+        let (name, words) = (type_name(ty), Type::Data { dtype: DType::U32, lanes: ty.lanes() });
+        if ty.lanes() == 16 {
+            return self.intrinsic(&name, "x86.avx512.permvar.sf.512", &[table, index]);
+        }
+        let (bits, numbers) = (
+            self.convert("bitcast", &table, &index.ty),
+            lane_list(DType::U32, (0..8).map(|lane| lane << 28)),
+        );
+        let prepared = self.instruction("xor", &bits, &numbers);
+        let found = self.intrinsic(&index.ty, "x86.avx2.permd", &[prepared, index.clone()]);
+        let on_top = self.instruction("shl", &index, &integer(28, words));
+        let signed = self.instruction("xor", &found, &on_top);
+        self.convert("bitcast", &signed, &name)
     }
 
     fn instruction(&mut self, opcode: &str, left: &Operand, right: &Operand) -> Operand {
@@ -198,8 +216,8 @@ impl Emitter<'_> {
             _ if target.is_float() && source.is_signed_integer() => "sitofp",
             _ if target.is_float() => "uitofp",
             (DType::Bool, _) => "zext",
-            _ if source.bits() == target.bits() => return x.clone(),
-            _ if source.bits() > target.bits() => "trunc",
+            _ if source.bytes() == target.bytes() => return x.clone(),
+            _ if source.bytes() > target.bytes() => "trunc",
             _ if source.is_signed_integer() => "sext",
             _ => "zext",
         };

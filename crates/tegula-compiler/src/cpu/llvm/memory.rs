@@ -104,9 +104,10 @@ impl Emitter<'_> {
         }
     }
 
+    /// It promises no alignment, since several narrow elements may be loaded as one word.
     fn plain_load(&mut self, pointer: &Operand, ty: Type) -> Operand {
         let name = type_name(ty);
-        self.assign(&name, format!("load {name}, {pointer}, align {}", ty.dtype().bytes()))
+        self.assign(&name, format!("load {name}, {pointer}, align 1"))
     }
 
     fn plain_store(&mut self, pointer: &Operand, value: &Operand, ty: Type) {

@@ -157,6 +157,7 @@ impl Emitter<'_> {
             }
             Expr::Map(op, ref operands) => self.elementwise(op, operands, ty),
             Expr::ScaleByPowerOfTwo(x, n) => self.scale(self.operand(x), self.operand(n), ty),
+            Expr::LookUp(table, index) => self.look_up(self.operand(table), self.operand(index), ty),
             Expr::AddPairProducts([total, left, right]) => {
                 let [left, right] =
                     [left, right].map(|pairs| self.convert("bitcast", &self.operand(pairs), "<32 x bfloat>"));

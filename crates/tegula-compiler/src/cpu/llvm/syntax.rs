@@ -1,4 +1,4 @@
-//! How LLVM spells types and constants. Narrow floats are carried as their bits.
+//! How LLVM spells types and constants. Narrow floats are carried as their bits, and 4 bits in a byte.
 
 use std::fmt;
 
@@ -38,7 +38,7 @@ pub(super) fn element_name(dtype: DType) -> String {
         DType::Bool => "i1".to_owned(),
         DType::F32 => "float".to_owned(),
         DType::F64 => "double".to_owned(),
-        _ => format!("i{}", dtype.bits()),
+        _ => format!("i{}", 8 * dtype.bytes()),
     }
 }
 
@@ -72,7 +72,7 @@ pub(super) fn constant(value: Scalar, lanes: u32) -> Operand {
         DType::F32 => format!("bitcast (i32 {} to float)", (bits as u32).cast_signed()),
         DType::F64 => format!("0x{bits:016X}"),
         _ => {
-            let unused = 64 - dtype.bits();
+            let unused = 64 - 8 * dtype.bytes();
             ((bits << unused).cast_signed() >> unused).to_string()
         }
     };

@@ -12,17 +12,19 @@ use crate::machine::{Control, Place, Reg, Statement, Type};
 const MAX_SHUFFLED_STRIDE: i64 = 4;
 
 /// The elements that an access touches at a cursor.
-struct Footprint {
+///
+/// It leaves out the dimension along which 4-bit elements share their bytes.
+pub(super) struct Footprint {
     /// The first lane's element, leaving out `scattered`.
-    pointer: Reg,
+    pub(super) pointer: Reg,
     /// What `pointer` is made of: the tensor's base, and each dimension's index and stride.
     parts: (Reg, Vec<(Reg, Reg)>),
     /// Bytes from each lane's element to the next one's, leaving out `scattered`.
     step: Reg,
     /// Further bytes for each lane.
-    scattered: Option<Reg>,
+    pub(super) scattered: Option<Reg>,
     /// Where the index is in bounds and the mask holds, if maybe not everywhere.
-    allowed: Option<Reg>,
+    pub(super) allowed: Option<Reg>,
 }
 
 /// When a store goes around the caches.
@@ -50,6 +52,7 @@ impl Lowering<'_> {
         let ty = Type::Data { dtype: stored, lanes: width };
         let is_uniform = footprint.allowed.is_none_or(|allowed| self.code.lanes(allowed) == 1);
         let loaded = match (self.element_step(&footprint, dtype), self.lane_mask(&footprint, cursor)) {
+            _ if dtype.is_packed() => self.load_packed(access, &footprint, evaluated, cursor, floor),
             (Some(0), _) if is_uniform => {
                 let pointer = self.element_or_zero(&footprint);
                 self.code.load(Type::scalar(stored), Place::at(pointer), floor)
@@ -122,10 +125,12 @@ impl Lowering<'_> {
     /// in which the access is linear.
     pub(super) fn address(&mut self, access: &Access, cursor: &Cursor) -> Reg {
         let tensor = self.tensors[access.tensor].clone();
-        let mut terms = Vec::new();
-        for (&index, stride) in access.index.iter().zip(tensor.strides) {
+        let (packed, mut terms) =
+            (self.survey.class.packed_dimension(self.kernel, access.tensor), Vec::new());
+        for (dimension, (&index, stride)) in access.index.iter().zip(tensor.strides).enumerate() {
             if self.code.as_int(stride) != Some(0) {
                 let index = self.evaluate_form(&self.survey.forms.get(index), cursor);
+                let index = if packed == Some(dimension) { self.code.group_of(index, 1) } else { index };
                 terms.push((index, stride));
             }
         }
@@ -149,9 +154,10 @@ impl Lowering<'_> {
     fn footprint(&mut self, access: &Access, evaluated: &Evaluated, cursor: &Cursor) -> Footprint {
         let tensor = self.tensors[access.tensor].clone();
         let (mut terms, mut step, mut scattered) = (Vec::new(), self.code.int(0), None);
-        for (index, stride) in access.index.iter().zip(tensor.strides) {
+        let packed = self.survey.class.packed_dimension(self.kernel, access.tensor);
+        for (dimension, (index, stride)) in access.index.iter().zip(tensor.strides).enumerate() {
             match evaluated[index] {
-                _ if self.code.as_int(stride) == Some(0) => {}
+                _ if self.code.as_int(stride) == Some(0) || packed == Some(dimension) => {}
                 Elements::Ramp { base, step: index_step } => {
                     terms.push((base, stride));
                     let bytes = self.code.mul(index_step, stride);
@@ -208,19 +214,19 @@ impl Lowering<'_> {
     }
 
     /// Elements from each lane's to the next one's, if that is a constant.
-    fn element_step(&self, footprint: &Footprint, dtype: DType) -> Option<i64> {
+    pub(super) fn element_step(&self, footprint: &Footprint, dtype: DType) -> Option<i64> {
         self.code
             .as_int(footprint.step)
             .filter(|_| footprint.scattered.is_none())
             .map(|bytes| bytes / dtype.bytes() as i64)
     }
 
-    fn lane_mask(&mut self, footprint: &Footprint, cursor: &Cursor) -> Option<Reg> {
+    pub(super) fn lane_mask(&mut self, footprint: &Footprint, cursor: &Cursor) -> Option<Reg> {
         let existing = self.existing_lanes(cursor);
         self.code.both(existing, footprint.allowed).map(|mask| self.code.splat(mask, cursor.width()))
     }
 
-    fn scattered_place(&mut self, footprint: &Footprint, mask: Option<Reg>, width: u32) -> Place {
+    pub(super) fn scattered_place(&mut self, footprint: &Footprint, mask: Option<Reg>, width: u32) -> Place {
         let numbers = self.code.iota(DType::I64, width);
         let steps = self.code.mul(numbers, footprint.step);
         let offsets = footprint.scattered.map_or(steps, |scattered| self.code.add(steps, scattered));

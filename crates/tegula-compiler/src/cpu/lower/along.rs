@@ -69,12 +69,17 @@ impl Lowering<'_> {
         };
         let mut lanes = self.lanes_for(&fold.values(), lane);
         self.fetch_ahead(fold.stage, &mut lanes);
-        lanes.unroll = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
-        if cursors.len() > 1 && !self.bounds_along(&lanes.accesses, lane).is_empty() {
-            // The interior depends on the other rows, so it must not decide which accumulator gets an element.
-            lanes.unroll = 1;
+        let mut sets = lanes.unroll.min(ACCUMULATORS / (parts * cursors.len()) as u32).max(1);
+        // Vectors that share a scale go in one step, and take turns at the accumulators.
+        if !lanes.accesses.iter().any(|access| self.survey.is_shared_along(access, lane, 2 * lanes.width)) {
+            lanes.unroll = sets;
         }
-        let init = self.initial_state(fold, lanes.width).repeat(lanes.unroll as usize * cursors.len());
+        let bounds = self.bounds_along(&lanes.accesses, lane);
+        if cursors.len() > 1 && bounds.iter().any(|bound| self.small_slope(bound.0, lane).is_some()) {
+            // The interior depends on the other rows, so it must not decide which accumulator gets an element.
+            (lanes.unroll, sets) = (1, 1);
+        }
+        let init = self.initial_state(fold, lanes.width).repeat(sets as usize * cursors.len());
         let outer = fold.removed.without(lane);
         let states = self.fold_each(&outer, &cursors[0], init, &mut |this, first, states| {
             let moved = |cursor: &Cursor| {
@@ -82,7 +87,9 @@ impl Lowering<'_> {
             };
             let cursors: Vec<Cursor> = cursors.iter().map(moved).collect();
             this.lane_loop(&lanes, &cursors, states, &mut |this, vectors, mut states| {
-                for (cursor, state) in vectors.iter().flatten().zip(states.chunks_mut(parts)) {
+                for (cursor, place) in vectors.iter().flatten().zip((0..states.len()).step_by(parts).cycle())
+                {
+                    let state = &mut states[place..place + parts];
                     let next = this.accumulate(fold, state, cursor);
                     state.copy_from_slice(&next);
                 }

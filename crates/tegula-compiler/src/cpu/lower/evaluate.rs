@@ -101,9 +101,12 @@ impl Lowering<'_> {
                 if let Some(ramp) = self.map_ramps(*op, &operands) {
                     return ramp;
                 }
+                if let Some(group) = self.shared_group(value, operands[0], cursor) {
+                    return Elements::Plain(group);
+                }
                 let operands: Vec<Reg> =
                     operands.into_iter().map(|operand| self.plain(operand, cursor)).collect();
-                self.code.map(*op, &operands)
+                self.map_by_table(*op, &operands).unwrap_or_else(|| self.code.map(*op, &operands))
             }
             Some(OpKind::Load { access, fill }) => self.load(value, access, *fill, evaluated, cursor),
             // Every other value is bound before anything reads it. The verifier reports this one.

@@ -17,6 +17,7 @@ mod gather;
 mod grid;
 mod loops;
 mod order;
+mod packed;
 mod pairs;
 mod prefetch;
 mod scan;

@@ -50,7 +50,8 @@ impl<'a> Lowering<'a> {
     pub(super) fn prefetch(&mut self, ahead: Ahead<'a>, cursor: &Cursor, elements: u32) {
         let here = self.address(ahead.access, cursor);
         let there = self.code.offset(here, ahead.bytes);
-        let bytes = u64::from(elements) * self.kernel.tensors[ahead.access.tensor].dtype.bytes() as u64;
+        let bytes =
+            u64::from(elements) * u64::from(self.kernel.tensors[ahead.access.tensor].dtype.bits()) / 8;
         self.prefetch_bytes(there, bytes);
     }
 

@@ -133,8 +133,12 @@ impl<'a> Lowering<'a> {
         let values = self.inputs(roots.iter().copied());
         let along = values.iter().copied().filter(|&value| self.kernel.axes_of(value).contains(axis));
         let (width, accesses) = (vectors::width(self.survey, self.isa, along), self.loads_in(&values));
+        let is_gathered = |access: &&Access| {
+            self.survey.step(access, axis) > Step::Adjacent
+                && !self.survey.is_shared_along(access, axis, width)
+        };
         let unroll = match self.slots_along(roots, axis) {
-            _ if accesses.iter().any(|access| self.survey.step(access, axis) > Step::Adjacent) => 1,
+            _ if accesses.iter().any(is_gathered) => 1,
             0..=10 => 4,
             11..=48 => 2,
             _ => 1,

@@ -161,7 +161,7 @@ impl<'a> Lowering<'a> {
             (Binding::Unbound, Some(OpKind::Load { access, .. }))
                 if self.survey.step(access, lane) == Step::Far =>
             {
-                self.survey.grain(access)
+                self.survey.grain(access).or_else(|| self.survey.shared_axis(access))
             }
             _ => None,
         };

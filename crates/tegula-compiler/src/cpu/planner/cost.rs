@@ -65,7 +65,8 @@ impl Planner<'_> {
 
     /// The axis along which a load's or a buffer's elements are adjacent.
     pub(super) fn grain_of(&self, value: Value) -> Option<Axis> {
-        self.access_of(value).map_or(self.plan.grains[value], |access| self.survey.grain(access))
+        let grain = |access| self.survey.grain(access).or_else(|| self.survey.shared_axis(access));
+        self.access_of(value).map_or(self.plan.grains[value], grain)
     }
 
     pub(super) fn width(&self, values: &[Value]) -> u32 {
@@ -112,6 +113,7 @@ impl Planner<'_> {
 
     fn vector_cost(&self, value: Value, lane: Axis, width: u32, transposes: bool) -> f64 {
         let step = match (self.access_of(value), self.plan.grains[value]) {
+            (Some(access), _) if self.survey.is_shared_along(access, lane, width) => Step::Still,
             (Some(access), _) => self.survey.step(access, lane),
             (None, Some(grain)) if grain != lane => Step::Far,
             (None, _) => return f64::from(vectors::slots(&self.survey, value)),

@@ -177,6 +177,13 @@ impl Planner<'_> {
             tiling.depth_chunk = (budget / (tiles * tile_bytes))
                 .clamp((self.least_depth(reuse, scalar, result) / minor_depth).max(1), 4096)
                 .min(lengths.estimate(depth));
+            // Chunks that start with a group find one scale for each vector.
+            let is_shared = |&value: &Value| {
+                self.access_of(value).is_some_and(|access| self.survey.shared_axis(access) == Some(depth))
+            };
+            if self.inputs(terms.iter().copied()).iter().any(is_shared) {
+                tiling.depth_chunk = (tiling.depth_chunk / 32).max(1) * 32;
+            }
             tiling.lane_chunk = (budget / (tiling.depth_chunk * tile_bytes)).clamp(1, tiles);
         }
         if tiling.pairs.is_some() {

@@ -13,6 +13,8 @@ pub(super) fn arithmetic(dtype: DType) -> &'static str {
         DType::Bool => "pred",
         DType::I8 | DType::I16 | DType::I32 => "s32",
         DType::U8 | DType::U16 | DType::U32 => "u32",
+        // Only their bits are ever handled.
+        DType::F8E4M3 | DType::F8E5M2 | DType::E8M0 => "u32",
         DType::I64 => "s64",
         _ => dtype.name(),
     }
@@ -39,9 +41,9 @@ impl Emitter<'_> {
         self.extend(&out, self.dtype(result));
     }
 
-    /// Restores the upper bits of a narrow integer.
+    /// Restores the upper bits of a narrow integer or an 8-bit float.
     fn extend(&mut self, name: &str, dtype: DType) {
-        if dtype.is_integer() && dtype.bytes() < 4 {
+        if File::of(dtype) == File::Word && dtype.bytes() < 4 {
             instruction!(self, "bfe.{} {name}, {name}, 0, {}", arithmetic(dtype), dtype.bits());
         }
     }
@@ -213,7 +215,7 @@ impl Emitter<'_> {
             Intrinsic::RoundPair(narrow) => {
                 instruction!(self, "cvt.rn.{}x2.f32 {out}, {}, {}", narrow.name(), parts[1], parts[0])
             }
-            Intrinsic::Pack if self.dtype(operands[0]).is_float() => {
+            Intrinsic::Pack if self.dtype(operands[0]).is_half_float() => {
                 instruction!(self, "mov.b32 {out}, {{{}, {}}}", parts[0], parts[1]);
             }
             Intrinsic::Pack => {
@@ -223,7 +225,7 @@ impl Emitter<'_> {
                     instruction!(self, "bfi.b32 {out}, {part}, {out}, {}, {width}", place * width);
                 }
             }
-            Intrinsic::Part(place) if dtype.is_float() => {
+            Intrinsic::Part(place) if dtype.is_half_float() => {
                 let mut halves = [self.temporary(File::Half), out];
                 halves.rotate_left(1 - place as usize);
                 instruction!(self, "mov.b32 {{{}, {}}}, {}", halves[0], halves[1], parts[0]);

@@ -68,7 +68,7 @@ impl File {
     fn of(dtype: DType) -> Self {
         match dtype {
             DType::Bool => Self::Predicate,
-            _ if dtype.is_narrow_float() => Self::Half,
+            _ if dtype.is_half_float() => Self::Half,
             _ if dtype.bytes() == 8 => Self::Double,
             _ => Self::Word,
         }
@@ -292,7 +292,7 @@ impl Emitter<'_> {
 /// The type of a load or store, which extends a narrow integer.
 fn in_memory(dtype: DType) -> String {
     let kind = match dtype {
-        _ if dtype.is_float() || dtype.bytes() >= 4 => 'b',
+        _ if dtype.is_half_float() || dtype.bytes() >= 4 => 'b',
         _ if dtype.is_signed_integer() => 's',
         _ => 'u',
     };

@@ -42,10 +42,16 @@ pub fn expand_math<A: Arithmetic>(arithmetic: &mut A, function: MathFn, operands
         MathFn::Erf => saturating::erf(x),
         MathFn::Sin => trigonometric::sin(x),
         MathFn::Cos => trigonometric::cos(x),
+        MathFn::RoundToTf32 => round_to_tf32(x),
         MathFn::Pow => power::pow(x, operand(1)),
         MathFn::Rem => remainder::rem(x, operand(1)),
     };
     result.value()
+}
+
+fn round_to_tf32<A: Arithmetic>(x: Term<A>) -> Term<A> {
+    let unit = 1_i128 << (x.format().fraction_bits - 10);
+    ((x.bits() + unit / 2) & -unit).bitcast(x.dtype()).unless(x.ne(x), f64::NAN)
 }
 
 /// A polynomial for each precision.
@@ -74,6 +80,6 @@ fn by_precision<A: Arithmetic, T>(x: Term<A>, single: T, double: T) -> T {
 }
 
 /// `2^exponent`, which must be a normal `f64`.
-const fn two_to(exponent: i32) -> f64 {
+pub(super) const fn two_to(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }

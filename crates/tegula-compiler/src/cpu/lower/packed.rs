@@ -1,0 +1,122 @@
+//! Loads of 4-bit elements, and of the scales that groups of them share.
+//!
+//! Eight adjacent elements are one word. It is broadcast, and each lane shifts its own element down:
+//!
+//! ```text
+//! 0x76543210   ⟶   [0x76543210, 0x07654321, 0x00765432, …]
+//! ```
+
+use tegula_ir::{Access, BinaryOp, DType, Elementwise, Value};
+
+use super::Lowering;
+use super::access::Footprint;
+use super::cursor::Cursor;
+use super::evaluate::{Elements, Evaluated};
+use crate::cpu::Isa;
+use crate::cpu::vectors::lanes_for;
+use crate::machine::{Place, Reg, Type};
+
+impl Lowering<'_> {
+    pub(super) fn load_packed(
+        &mut self,
+        access: &Access,
+        footprint: &Footprint,
+        evaluated: &Evaluated,
+        cursor: &Cursor,
+        floor: usize,
+    ) -> Reg {
+        let (dtype, width) = (self.kernel.tensors[access.tensor].dtype, cursor.width());
+        let index = match self.survey.class.packed_dimension(self.kernel, access.tensor) {
+            Some(dimension) => evaluated[&access.index[dimension]],
+            None => Elements::Plain(self.code.int(0)),
+        };
+        let is_one_row = self.element_step(footprint, dtype) == Some(0);
+        let is_uniform = footprint.allowed.is_none_or(|allowed| self.code.lanes(allowed) == 1);
+        let words = match (index, self.lane_mask(footprint, cursor)) {
+            (Elements::Ramp { base, step }, None)
+                if is_one_row && width > 1 && self.code.as_int(step) == Some(1) =>
+            {
+                self.load_run(footprint.pointer, base, width, floor)
+            }
+            (_, mask) => {
+                let index = self.plain(index, cursor);
+                let bytes = self.with_int(BinaryOp::Shr, index, 1);
+                let place = if is_one_row && is_uniform && self.code.lanes(index) == 1 {
+                    let (pointer, zeros) = (self.code.offset(footprint.pointer, bytes), self.code.zeros());
+                    Place::at(
+                        footprint
+                            .allowed
+                            .map_or(pointer, |allowed| self.code.select(allowed, pointer, zeros)),
+                    )
+                } else {
+                    let rows = self.scattered_place(footprint, mask, width);
+                    Place { lane_offsets: rows.lane_offsets.map(|rows| self.code.add(rows, bytes)), ..rows }
+                };
+                let lanes = if place.lane_offsets.is_some() { width } else { 1 };
+                let loaded = self.code.load(Type::Data { dtype: DType::U8, lanes }, place, floor);
+                let (words, shift) = (self.code.cast(loaded, DType::U32), self.shift_in_byte(index));
+                self.code.binary(BinaryOp::Shr, words, shift)
+            }
+        };
+        self.code.low_nibbles(words, dtype)
+    }
+
+    /// The `width` elements of a row from `first` on, each in the low bits of a `u32`.
+    fn load_run(&mut self, row: Reg, first: Reg, width: u32, floor: usize) -> Reg {
+        let ty = match width {
+            2 => Type::scalar(DType::U8),
+            4 => Type::scalar(DType::U16),
+            _ => Type::Data { dtype: DType::U32, lanes: width / 8 },
+        };
+        let load_from = |this: &mut Self, index| {
+            let bytes = this.code.group_of(index, 1);
+            let pointer = this.code.offset(row, bytes);
+            let loaded = this.code.load(ty, Place::at(pointer), floor);
+            this.code.cast(loaded, DType::U32)
+        };
+        let mut words = load_from(self, first);
+        if self.code.low_zeros(first) == 0 {
+            // An odd run lies in two loads, a byte apart. For an even one they are the same, and nothing shifts.
+            let (next, shift) = (self.code.add_int(first, 1), self.shift_in_byte(first));
+            let later = load_from(self, next);
+            let (low, high) = (
+                self.code.binary(BinaryOp::Shr, words, shift),
+                self.code.binary(BinaryOp::Shl, later, shift),
+            );
+            words = self.code.or(low, high);
+        }
+        if width > 8 {
+            words = self.code.shuffle(words, words, (0..width).map(|lane| lane / 8));
+        }
+        // Shift counts wrap at 32.
+        let (numbers, bits) = (self.code.iota(DType::U32, width), self.code.literal(4_u32));
+        let shifts = self.code.mul(numbers, bits);
+        self.code.binary(BinaryOp::Shr, words, shifts)
+    }
+
+    /// The place of an element's lowest bit in its byte, as a `u32`.
+    fn shift_in_byte(&mut self, index: Reg) -> Reg {
+        let half = self.with_int(BinaryOp::And, index, 1);
+        let bits = self.with_int(BinaryOp::Shl, half, 2);
+        self.code.cast(bits, DType::U32)
+    }
+
+    fn with_int(&mut self, op: BinaryOp, left: Reg, right: i64) -> Reg {
+        let right = self.code.int(right);
+        self.code.binary(op, left, right)
+    }
+
+    /// `value` as a scalar, if it is the group of `positions`, and all lanes are known to lie in one group.
+    pub(super) fn shared_group(&mut self, value: Value, positions: Elements, cursor: &Cursor) -> Option<Reg> {
+        let Elements::Ramp { base, step } = positions else { return None };
+        let (_, shift) = self.survey.as_group(value)?;
+        let is_shared = self.code.as_int(step) == Some(1)
+            && self.code.low_zeros(base).min(shift) >= cursor.width().next_power_of_two().ilog2();
+        is_shared.then(|| self.code.group_of(base, shift))
+    }
+
+    pub(super) fn map_by_table(&mut self, op: Elementwise, operands: &[Reg]) -> Option<Reg> {
+        let lanes = (self.isa != Isa::Neon).then(|| lanes_for(self.isa, 4))?;
+        self.code.map_by_table(op, operands, lanes)
+    }
+}

@@ -1,0 +1,37 @@
+//! Removes a round trip from `f32` through `bf16` that provably changes nothing.
+//!
+//! Weights are dequantised to `bf16` for the sake of matrix units, and a CPU widens them again. An `f4e2m1` has two
+//! significant bits, and times an `e8m0` it is zero or at least 2⁻¹²⁸, so `bf16` holds whatever `f32` makes of it.
+
+use std::collections::HashMap;
+
+use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpKind, Value};
+
+use super::edit::replace_uses;
+
+pub(crate) fn skip_exact_roundings(kernel: &mut Kernel) {
+    let unrounded = |value| {
+        let narrow = cast_from(kernel, value, DType::BF16).filter(|_| kernel.dtype(value) == DType::F32)?;
+        cast_from(kernel, narrow, DType::F32)
+            .filter(|&wide| fits_bf16(kernel, wide))
+            .map(|wide| (value, wide))
+    };
+    let replacements: HashMap<Value, Value> = kernel.values.keys().filter_map(unrounded).collect();
+    replace_uses(kernel, &replacements);
+}
+
+fn fits_bf16(kernel: &Kernel, value: Value) -> bool {
+    let Some(OpKind::Map(Elementwise::Binary(BinaryOp::Mul), factors)) = kernel.definition(value) else {
+        return false;
+    };
+    let has_factor = |dtype| factors.iter().any(|&factor| cast_from(kernel, factor, dtype).is_some());
+    has_factor(DType::F4E2M1) && has_factor(DType::E8M0)
+}
+
+/// The operand, if `value` is a cast from `from`.
+fn cast_from(kernel: &Kernel, value: Value, from: DType) -> Option<Value> {
+    match kernel.definition(value)? {
+        OpKind::Map(Elementwise::Cast(_), operands) if kernel.dtype(operands[0]) == from => Some(operands[0]),
+        _ => None,
+    }
+}
