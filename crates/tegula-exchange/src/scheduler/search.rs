@@ -19,7 +19,7 @@ enum Method {
     LongestFirst,
 }
 
-/// Tried in turn after the usual sweep. Each is the best of all on some phase of a real program.
+/// Tried in turn after the usual sweep. No one method is best on all phases of real programs.
 const OTHER_METHODS: [Method; 4] =
     [Method::Waves, Method::LongestFirst, Method::Sweep(Choosers::Busiest), Method::Sweep(Choosers::Both)];
 
