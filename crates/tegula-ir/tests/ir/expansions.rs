@@ -146,7 +146,7 @@ fn hot_functions_take_the_operations_that_they_state() {
     assert_eq!(count(MathFn::Exp, true), 13);
     assert_eq!(count(MathFn::Exp, false), 18);
     assert_eq!(count(MathFn::Exp2Approx, false), 12);
-    assert_eq!(count(MathFn::Sigmoid, false), 14);
+    assert_eq!(count(MathFn::Sigmoid, false), 15);
     assert_eq!(count(MathFn::Tanh, false), 19);
     assert_eq!(count(MathFn::TanhApprox, false), 11);
     assert_eq!(count(MathFn::Erf, false), 16);

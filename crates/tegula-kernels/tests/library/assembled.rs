@@ -13,12 +13,12 @@ const UNTUNED: &[&str] = &["matmul_scaled", "linear_mxfp4", "conv2d", "moe"];
 
 /// A launch on tensors that are dense, but for one that may have its last two dimensions exchanged.
 #[derive(Debug)]
-struct Case {
-    dtype: DType,
-    inputs: Vec<Vec<usize>>,
-    transposed: Option<usize>,
+pub(crate) struct Case {
+    pub(crate) dtype: DType,
+    pub(crate) inputs: Vec<Vec<usize>>,
+    pub(crate) transposed: Option<usize>,
     /// The value of every constant.
-    flag: bool,
+    pub(crate) flag: bool,
 }
 
 fn cases(entry: &Entry) -> Vec<Case> {
@@ -91,7 +91,7 @@ fn cases(entry: &Entry) -> Vec<Case> {
     }
 }
 
-fn ptx(entry: &Entry, case: &Case, device: &Device) -> tegula::Result<String> {
+pub(crate) fn ptx(entry: &Entry, case: &Case, device: &Device) -> tegula::Result<String> {
     let suitable = entry.dtypes().filter(|dtypes| dtypes[0] == case.dtype);
     // The output of `cast` is the other common type.
     let dtypes =

@@ -7,6 +7,7 @@ mod convolution;
 mod copies;
 mod experts;
 mod generated_code;
+mod generated_ptx;
 mod harness;
 mod lookup;
 mod ordering;
