@@ -123,7 +123,7 @@ unsafe fn describe(object: &Bound<'_, PyAny>, tensor: &DLTensor, array: &mut Arr
         unsafe {
             array.shape.push(*tensor.shape.add(dimension) as usize);
             if !tensor.strides.is_null() {
-                array.strides.push(*tensor.strides.add(dimension) as isize);
+                array.strides.push(signed_stride(*tensor.strides.add(dimension), tensor.dtype));
             }
         }
     }
@@ -150,6 +150,12 @@ fn split_pairs(array: &mut Array) -> Result<(), Refusal> {
         }
         _ => Err(Refusal::value("holds pairs of 4-bit floats, so its last dimension must be contiguous")),
     }
+}
+
+/// CuPy divides a negative stride in bytes as if it had no sign. The bits that this sets move no address.
+fn signed_stride(stride: i64, dtype: DLDataType) -> isize {
+    let unused_bits = (dtype.bits / 8).max(1).ilog2();
+    (stride << unused_bits >> unused_bits) as isize
 }
 
 fn element_type(dtype: DLDataType) -> Option<DType> {

@@ -1,26 +1,29 @@
 //! Stores the totals of the matrix units. Each warp puts rectangles of them into its two staging areas in turn, and
 //! from there they go to memory in whole rows.
 
-use tegula_ir::{Access, AxisSet, DType};
+use tegula_ir::{Access, AxisSet, DType, OpKind, Value};
 
 use super::Lowering;
 use super::frame::Frame;
+use super::scope::Binding;
 use super::shared::Tiled;
 use crate::class::Alignment;
 use crate::gpu::arrangement::Arrangement;
-use crate::gpu::layout::{LANE_BITS, Layout, WARP};
-use crate::gpu::plan::{Gathering, NestPlan, Window};
+use crate::gpu::layout::{Bit, LANE_BITS, Layout, WARP};
+use crate::gpu::plan::{Gathering, NestPlan, Stage, Window};
 use crate::machine::Reg;
 use crate::machine::gpu::{Instruction, Space};
+use crate::survey::cone;
 
 impl Lowering<'_> {
     pub(super) fn store_gathered(
         &mut self,
         access: &Access,
         gathering: &Gathering,
-        elements: &[Reg],
-        (layout, axes): (&Layout, &AxisSet),
+        value: Value,
+        (stage, axes): (&Stage, &AxisSet),
     ) {
+        let layout = &stage.layout;
         let arrangement = Arrangement::in_strips(
             self.kernel.tensors[access.tensor].dtype,
             &gathering.columns,
@@ -34,8 +37,21 @@ impl Lowering<'_> {
         let (areas, always) = (self.code.add(first, distance), vec![self.code.literal(true); within.count()]);
         let uses_engine = self.plan.gathered_stores.values().any(|gathering| gathering.window.is_some());
 
-        let elements = layout.led_by(&within.registers).spread(elements, layout);
-        for (number, elements) in elements.chunks(within.count()).enumerate() {
+        let sources = self.sources_of(value, stage, &within.registers);
+        for number in 0..between.count() {
+            let mut corner = Frame::of(Layout { registers: Vec::new(), threads: between.threads.clone() });
+            for axis in axes.iter() {
+                corner = corner.shifted(axis, self.code.size(between.offset(number, axis)));
+            }
+            // Each rectangle is worked out by itself, so that few of the values in between are live at once.
+            let rectangle = corner
+                .with_layout(Layout { registers: within.registers.clone(), threads: layout.threads.clone() });
+            for (source, elements) in &sources {
+                let own = rectangle.keeping(self.kernel.axes_of(*source));
+                let part = own.layout.spread(&elements[number * within.count()..], &rectangle.layout);
+                self.scope.remember(*source, own, part);
+            }
+            let elements = self.evaluate(value, &rectangle);
             if number != 1 && uses_engine {
                 let leads = self.leads(WARP - 1);
                 self.code.issue(Instruction::AwaitWindowStores((number > 0).into()), &[], Some(leads), &[]);
@@ -48,16 +64,31 @@ impl Lowering<'_> {
                 .add_int(areas, (number as u64 % 2 * NestPlan::STAGING_BYTES_PER_WARP / 2).cast_signed());
             let area =
                 Tiled { space: Space::Shared, address, arrangement: arrangement.clone(), resource: None };
-            self.write_tiled(&area, &within, elements, &always);
-            let mut corner = Frame::of(Layout { registers: Vec::new(), threads: between.threads.clone() });
-            for axis in axes.iter() {
-                corner = corner.shifted(axis, self.code.size(between.offset(number, axis)));
-            }
+            self.write_tiled(&area, &within, &elements, &always);
             match &gathering.window {
                 Some(window) => self.store_by_engine(access, (gathering, window), &area, &corner),
                 None => self.store_by_lanes(access, &area, (&corner, axes)),
             }
         }
+    }
+
+    /// The kept values and loads that `value` is made from, for all rectangles one after another. Loads wait for
+    /// memory together that way, but a ragged one would take too many registers.
+    fn sources_of(&mut self, value: Value, stage: &Stage, within: &[Bit]) -> Vec<(Value, Vec<Reg>)> {
+        let can_wait = |value| match (self.scope.binding(value), self.kernel.definition(value)) {
+            (Binding::Unbound, Some(OpKind::Load { access, .. })) => {
+                self.survey.class.alignment(self.kernel, access.tensor) < Alignment::StartsAndEnds
+                    && !stage.relays.contains_key(&value)
+            }
+            (binding, _) => matches!(binding, Binding::Unbound),
+        };
+        let sources: Vec<Value> =
+            cone(self.kernel, [value], can_wait).into_iter().filter(|&value| !can_wait(value)).collect();
+        let by_rectangle = stage.layout.led_by(within);
+        sources
+            .into_iter()
+            .map(|source| (source, by_rectangle.spread(&self.whole(source, stage), &stage.layout)))
+            .collect()
     }
 
     fn store_by_engine(

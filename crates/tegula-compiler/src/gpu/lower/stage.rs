@@ -73,11 +73,13 @@ impl Lowering<'_> {
     pub(super) fn store_frame(&mut self, id: OpId, frame: &Frame, stage: &Stage) {
         let op = &self.kernel.ops[id].kind;
         let OpKind::Store { access, value, .. } = op else { return };
-        let elements = self.evaluate_with(*value, frame, &stage.relays);
         let axes = self.survey.domain(op);
         match self.plan.gathered_stores.get(&id) {
-            Some(gathering) => self.store_gathered(access, gathering, &elements, (&frame.layout, &axes)),
-            None => self.store_elements(access, &elements, (frame, &axes)),
+            Some(gathering) => self.store_gathered(access, gathering, *value, (stage, &axes)),
+            None => {
+                let elements = self.evaluate_with(*value, frame, &stage.relays);
+                self.store_elements(access, &elements, (frame, &axes));
+            }
         }
     }
 
