@@ -13,6 +13,7 @@ mod lowering;
 mod math_functions;
 mod numbers;
 mod overlap;
+mod pipelines;
 mod tensors;
 mod vectors;
 mod views;
