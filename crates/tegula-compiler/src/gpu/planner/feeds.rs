@@ -121,7 +121,8 @@ impl Planner<'_, '_> {
         conditions.chain(bounds).chain([operand]).all(|value| self.is_foreseeable(value, |_| true))
     }
 
-    /// Operands that are needed at one place travel together, and so do all that one loop copies.
+    /// Operands that are needed at one place travel together, and so do all that one loop copies. One that an earlier
+    /// product has had stays until this one is done.
     fn add_to_feed(
         &mut self,
         id: OpId,
@@ -131,32 +132,36 @@ impl Planner<'_, '_> {
         is_read_asynchronously: bool,
     ) {
         let is_same = |other: &FedOperand| {
-            (other.value, &other.arrangement, &other.summed)
-                == (operand.value, &operand.arrangement, &operand.summed)
+            (other.value, &other.arrangement, &other.summed, other.may_have_gaps)
+                == (operand.value, &operand.arrangement, &operand.summed, operand.may_have_gaps)
         };
-        let region = self.scopes.region_of(site);
-        let suits = |feed: &Feed| {
-            let is_here = feed.method == method && self.scopes.region_of(feed.first) == region;
-            is_here
-                && (feed.last == site
-                    || matches!(method, Method::Copy(_))
-                    || feed.operands.iter().any(is_same))
+        let is_near = |feed: &Feed| {
+            feed.method == method && self.scopes.region_of(feed.first) == self.scopes.region_of(site)
         };
-        let number = self.plan.feeds.iter().position(suits).unwrap_or_else(|| {
-            self.plan.feeds.push(Feed {
+        let has_it = |feed: &Feed| is_near(feed) && feed.operands.iter().any(is_same);
+        let starts_here =
+            |feed: &Feed| is_near(feed) && (feed.first == site || matches!(method, Method::Copy(_)));
+        let feeds = &mut self.plan.feeds;
+        let number = feeds
+            .iter()
+            .position(has_it)
+            .or_else(|| feeds.iter().position(starts_here))
+            .unwrap_or(feeds.len());
+        if number == feeds.len() {
+            let (operands, is_for_registers) = (Vec::new(), false);
+            feeds.push(Feed {
                 method,
-                operands: Vec::new(),
+                operands,
                 first: site,
                 last: site,
                 slots: 1,
-                is_for_registers: false,
+                is_for_registers,
                 is_read_asynchronously,
             });
-            self.plan.feeds.len() - 1
-        });
-        let feed = &mut self.plan.feeds[number];
-        (feed.last, feed.is_read_asynchronously) =
-            (site, feed.is_read_asynchronously || is_read_asynchronously);
+        }
+        let feed = &mut feeds[number];
+        feed.last = site;
+        feed.is_read_asynchronously |= is_read_asynchronously;
         let place = feed.operands.iter().position(is_same).unwrap_or(feed.operands.len());
         if place == feed.operands.len() {
             feed.operands.push(operand);

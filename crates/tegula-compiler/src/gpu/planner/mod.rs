@@ -26,7 +26,7 @@ use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};
 use self::scopes::Scopes;
 use self::traffic::Traffic;
 use super::Target;
-use super::outline::{Nest, Step, outline};
+use super::outline::{Item, Nest, Step, outline};
 use super::plan::{NestPlan, Plan};
 use super::snapshots::{find_snapshots, stored_by};
 use crate::Choices;
@@ -151,8 +151,10 @@ impl Planner<'_, '_> {
                 .definition(value)
                 .and_then(|op| op.access())
                 .is_some_and(|access| self.stored.contains(access.tensor));
+            let is_overwritten = |item: &Item| matches!(item, Item::Pass { to, .. } if to.contains(&value));
             match self.is_lazy(value) {
                 true => !reads_own_stores,
+                false if self.nest.items.iter().any(is_overwritten) => false,
                 false => self.scopes.keeper(kernel, value).is_none_or(|keeper| !is_late(keeper)),
             }
         })

@@ -1,6 +1,6 @@
 //! Which accesses the copy engine, and asynchronous copies, can make.
 
-use tegula_ir::{Access, Axis, OpId, OpKind, Value};
+use tegula_ir::{Access, Axis, OpId, OpKind, TensorRole, Value};
 
 use super::Planner;
 use crate::class::{Alignment, NARROW_LIMIT, Stride, VECTOR_BYTES};
@@ -73,6 +73,14 @@ impl<'k> Planner<'_, 'k> {
                 (true, _) => {}
             }
         }
+        // The map of an empty scratch tensor has one element, which a whole axis would reach.
+        let may_be_empty = |axis| {
+            self.survey.lengths.block_size(axis).is_none()
+                && self.survey.lengths.facts(kernel.axes[axis].end).low <= 0
+        };
+        if tensor.role == TensorRole::Scratch && [inner, outer].into_iter().any(may_be_empty) {
+            return None;
+        }
         let is_possible = self.target.is_hopper() && access.mask.is_none() && dimensions.len() <= MAX_RANK;
         (is_possible && self.is_aligned_along(access, inner)).then_some(Window { dimensions, inner, outer })
     }
@@ -96,7 +104,7 @@ impl<'k> Planner<'_, 'k> {
                 product.columns.iter().copied().take(widest).take_while(is_in_warp).collect();
             let window = self
                 .window(access, &product.columns, &product.rows)
-                .filter(|window| self.may_store(access, window, layout));
+                .filter(|window| self.may_store(access, window, layout) && self.stores_once(id, window));
             let gathering = Gathering {
                 rows: product.rows[..GATHERED_ROW_BITS].to_vec(),
                 window: window.filter(|_| self.choices.pick(true, &[true, false])),
@@ -119,6 +127,13 @@ impl<'k> Planner<'_, 'k> {
                 self.plan.gathered_stores.insert(id, gathering);
             }
         }
+    }
+
+    /// Whether each step of every loop around a store has a rectangle of its own. The engine's stores have no order.
+    fn stores_once(&self, id: OpId, window: &Window) -> bool {
+        self.scopes
+            .loops_around(self.kernel, id)
+            .all(|split| [window.inner, window.outer].contains(&split.block))
     }
 
     /// Whether the engine would write just the positions that exist.
