@@ -55,9 +55,6 @@ impl Feature {
         Self::Rearranging,
         Self::Tuples,
     ];
-
-    /// Those that a GPU refuses.
-    pub const CPU_ONLY: &[Self] = &[Self::Atomics, Self::Rearranging, Self::Tuples];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

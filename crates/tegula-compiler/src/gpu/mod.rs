@@ -12,7 +12,6 @@ mod ptx;
 mod queue;
 mod snapshots;
 mod target;
-mod unsupported;
 
 pub use launch::{LaunchProgram, LaunchState};
 pub use queue::{Entry, Queue, TensorMap};
@@ -45,7 +44,6 @@ pub fn plan<'a>(
     mut choices: Choices,
 ) -> Result<Planned<'a>, Diagnostic> {
     let kernel = &rewrite::decide_conditions(kernel, class);
-    unsupported::refuse(kernel)?;
     let splitting = planner::splitting(target, &mut choices);
     let least_aligned_work = choices.pick(1 << 28, &[0, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [

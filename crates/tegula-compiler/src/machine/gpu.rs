@@ -3,7 +3,7 @@
 //! A register holds one value for each thread, and an address is an integer. A *variable* is a register that may
 //! change: only [`Instruction::Assign`], [`Instruction::Read`] and [`Instruction::GroupProduct`] touch one.
 
-use tegula_ir::DType;
+use tegula_ir::{BinaryOp, DType};
 
 use super::Reg;
 
@@ -43,6 +43,16 @@ pub(crate) enum Instruction {
     Load(Space),
     /// Takes an address, then adjacent elements.
     Store(Space),
+    /// Takes a global address and an operand, which it combines with the element indivisibly.
+    Update(BinaryOp),
+    /// Takes a global address, and gives an element that other threads may be updating.
+    Peek,
+    /// Takes a global address, the expected element and the one to put in its place. Gives what was there.
+    CompareAndSwap,
+    /// Starts a loop that threads leave one by one. Takes the variable that it carries, which also names it.
+    Attempt,
+    /// Takes that variable, and goes back to the start of its loop.
+    Retry,
     /// The 32-bit operand of the lane whose number differs in these bits.
     Exchange(u32),
     /// The operand of the warp's first lane.

@@ -85,7 +85,6 @@ struct Gpu<'a> {
 impl Gpu<'_> {
     fn case(&self, seed: u64) -> Case {
         let options = if seed.is_multiple_of(3) { Options::products() } else { Options::varied(seed) };
-        let options = Feature::CPU_ONLY.iter().copied().fold(options, Options::without);
         Case::generate_with(
             seed,
             &if self.is_simulated { options } else { options.without(Feature::Exp2Approx) },

@@ -85,8 +85,14 @@ fn cases(entry: &Entry) -> Vec<Case> {
             let pages = vec![4096, 8, 16, 128];
             vec![plain(BF16, vec![vec![8, 32, 128], pages.clone(), pages, vec![8, 512], vec![8]])]
         }
-        // A GPU refuses these.
-        "sort" | "top_k" => Vec::new(),
+        "top_k" => [
+            (BF16, [16384, 4096], 8),
+            (F32, [16384, 4096], 8),
+            (F32, [64, 131_072], 8),
+            (F32, [4099, 4099], 100),
+        ]
+        .map(|(dtype, [rows, columns], k)| plain(dtype, vec![vec![rows, columns], vec![rows, k]]))
+        .into(),
         _ => [(BF16, 16384, 4096), (BF16, 4099, 4099), (F32, 64, 131_072)].map(rows).into(),
     }
 }

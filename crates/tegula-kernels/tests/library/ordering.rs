@@ -2,14 +2,11 @@
 
 use std::cmp::Ordering;
 
-use tegula::{Device, Float, Tensor, bf16};
+use tegula::{Float, Tensor, bf16};
+use tegula_testing::devices;
 
 /// Rows and columns: short and long enough for every way of ordering.
-const SHAPES: [[usize; 2]; 6] = [[3, 0], [1, 1], [5, 7], [4, 160], [3, 161], [4, 3001]];
-
-fn devices() -> impl Iterator<Item = Device> {
-    tegula_testing::devices().filter(|device| device.cuda_index().is_none())
-}
+const SHAPES: [[usize; 2]; 7] = [[3, 0], [1, 1], [5, 7], [4, 160], [3, 161], [4, 3001], [1, 16_411]];
 
 /// A row with ties and every kind of special value, a plain one, a rising one, and then constant ones.
 fn rows([rows, cols]: [usize; 2]) -> Vec<f32> {

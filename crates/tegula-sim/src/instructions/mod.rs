@@ -1,5 +1,6 @@
 //! The instructions. Each is one function, which takes its operands from a [`Decoder`] and returns what it does.
 
+mod atomic;
 mod barrier;
 mod compare;
 mod convert;
@@ -74,6 +75,9 @@ pub(crate) fn decode(name: &str, decoder: &mut Decoder) -> Decoded<Action> {
         "popc" | "clz" => integer::count_bits(name == "clz", decoder),
         "bfe" => integer::extract_field(decoder),
         "bfi" => integer::insert_field(decoder),
+        "ld" if decoder.flag("relaxed") => atomic::load(decoder),
+        "atom" => atomic::compare_and_swap(decoder),
+        "red" => atomic::reduce(decoder),
         "ld" => memory::load(decoder),
         "st" => memory::store(decoder),
         "prefetch" => memory::prefetch(decoder),

@@ -1,6 +1,6 @@
 //! The launch's workspace, and tiles of any size in it.
 
-use tegula_ir::{Axis, DType, Value};
+use tegula_ir::{Axis, AxisSet, DType, Value};
 
 use super::Lowering;
 use super::barriers::Resource;
@@ -102,9 +102,17 @@ impl Lowering<'_> {
         value: Value,
         reserve: fn(&mut Self, Reg) -> (Reg, Resource),
     ) -> Buffer {
-        let dtype = self.kernel.dtype(value);
+        self.buffer_of(self.kernel.dtype(value), &self.survey.live_axes(value), reserve)
+    }
+
+    pub(super) fn buffer_of(
+        &mut self,
+        dtype: DType,
+        axes: &AxisSet,
+        reserve: fn(&mut Self, Reg) -> (Reg, Resource),
+    ) -> Buffer {
         let (mut bytes, mut strides) = (self.code.size(dtype.bytes() as u64), Vec::new());
-        for axis in self.survey.live_axes(value).iter().rev() {
+        for axis in axes.iter().rev() {
             strides.push((axis, bytes));
             let capacity = self.capacity(axis);
             bytes = self.saturating_product(bytes, capacity);
@@ -134,7 +142,7 @@ impl Lowering<'_> {
     }
 
     /// Each register's address, and whether its position exists.
-    fn places_in(&mut self, buffer: &Buffer, frame: &Frame) -> Vec<(Reg, Reg)> {
+    pub(super) fn places_in(&mut self, buffer: &Buffer, frame: &Frame) -> Vec<(Reg, Reg)> {
         let mut addresses = vec![buffer.base; frame.layout.count()];
         for &(axis, stride) in &buffer.strides {
             for (address, distance) in addresses.iter_mut().zip(self.distances(frame, axis)) {

@@ -4,6 +4,7 @@
 //! need it, in their layouts, and remembered for later stages. Every other value is kept in registers or memory.
 
 mod access;
+mod atomic;
 mod barriers;
 mod buffer;
 mod carry;
@@ -16,7 +17,9 @@ mod gather;
 mod grid;
 mod host;
 mod interior;
+mod lookup;
 mod matrix;
+mod order;
 mod product;
 mod reduce;
 mod rotation;
@@ -25,12 +28,13 @@ mod scope;
 mod serial;
 mod shared;
 mod stage;
+mod tuples;
 mod turns;
 
 use std::collections::{BTreeSet, HashMap};
 
 use cranelift_entity::{EntitySet, PrimaryMap};
-use tegula_ir::{Kernel, OpId, OpKind, TensorId, Value};
+use tegula_ir::{Combination, Kernel, OpId, OpKind, TensorId, Value};
 
 use self::barriers::Hazards;
 use self::buffer::{Buffer, Workspace};
@@ -39,6 +43,7 @@ use self::host::{Guard, Tensor};
 use self::rotation::Late;
 use self::scope::Scope;
 use self::shared::{SharedMemory, Tiled};
+use self::tuples::Join;
 use super::Target;
 use super::plan::{NestPlan, Plan};
 use crate::Class;
@@ -175,7 +180,12 @@ impl Lowering<'_> {
             OpKind::Store { .. } => self.store(id),
             OpKind::Mma { .. } if plan.products.contains_key(&id) => self.product(id),
             OpKind::Reduce { .. } | OpKind::Mma { .. } => self.reduce(id),
-            OpKind::Scan { .. } => self.scan(id),
+            OpKind::Combine { values, axis, form: Combination::Reduce { identity }, join } => {
+                self.reduce_tuples(id, (values, identity), *axis, Join::Region(join))
+            }
+            OpKind::Scan { .. } | OpKind::Combine { .. } => self.scan(id),
+            OpKind::Gather { .. } => self.look_up(id),
+            OpKind::Order { .. } => self.order(id),
             OpKind::Parallel { splits, body } => self.walk_blocks(splits, &body.ops),
             OpKind::Serial { .. } => self.serial(id),
             OpKind::If { condition, then, otherwise } => {

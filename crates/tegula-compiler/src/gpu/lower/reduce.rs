@@ -9,6 +9,7 @@ use super::Lowering;
 use super::evaluate::Relays;
 use super::frame::Frame;
 use super::scope::Binding;
+use super::tuples::{Join, transposed};
 use crate::gpu::layout::{Bit, LANE_BITS, Layout};
 use crate::machine::Reg;
 use crate::rewrite::is_zero;
@@ -116,7 +117,7 @@ impl Lowering<'_> {
         };
         self.sweep(frame, &swept, false, &mut |this, frame| {
             let (part, earlier) = (this.fold_registers(fold, frame), read(this));
-            let merged = this.merge(fold.op, &earlier, &part);
+            let merged = this.merge(fold.op.into(), &earlier, &part);
             this.code.assign(&variables, &merged.concat());
         });
         read(self)
@@ -246,22 +247,30 @@ impl Lowering<'_> {
 
     /// Combines the states of the threads that differ in removed bits, and gives them all the result. The state
     /// has none of those bits in its registers.
-    pub(super) fn across_threads(
+    pub(super) fn across_threads<'j>(
         &mut self,
-        op: ReduceOp,
+        join: impl Into<Join<'j>>,
         mut state: State,
         layout: &Layout,
         is_removed: &dyn Fn(&Bit) -> bool,
     ) -> State {
+        let join: Join<'j> = join.into();
         let mut layout =
             Layout { threads: layout.threads.clone(), ..layout.filtered(|bit| !is_removed(bit)) };
         for lane in 0..LANE_BITS {
             if layout.threads[lane].take_if(|bit| is_removed(bit)).is_some() {
                 let exchange = |part: &Vec<Reg>| {
-                    part.iter().map(|&element| self.code.exchange(element, 1 << lane)).collect()
+                    part.iter().map(|&element| self.exchange_member(element, 1 << lane)).collect()
                 };
-                let others: State = state.iter().map(exchange).collect();
-                state = self.merge(op, &state, &others);
+                let mut others: State = state.iter().map(exchange).collect();
+                // Both lanes must get the same bits, whatever the author's `join` does with ties.
+                if !matches!(join, Join::Operator(_)) {
+                    let is_low = self.leads(1 << lane);
+                    for (own, other) in state.iter_mut().zip(&mut others) {
+                        [*own, *other] = self.swap_unless(is_low, own, other);
+                    }
+                }
+                state = self.merge(join, &state, &others);
             }
         }
         let mut warps: Vec<Bit> = layout.threads.iter().flatten().copied().filter(is_removed).collect();
@@ -279,23 +288,23 @@ impl Lowering<'_> {
             let half = state[0].len() / 2;
             let [low, high] = [0..half, half..2 * half]
                 .map(|range| state.iter().map(|part| part[range.clone()].to_vec()).collect::<State>());
-            state = self.merge(op, &low, &high);
+            state = self.merge(join, &low, &high);
         }
-        self.across_threads(op, state, &gathered, is_removed)
+        self.across_threads(join, state, &gathered, is_removed)
     }
 
     /// Joins two states, whose positions may be in any order.
-    fn merge(&mut self, op: ReduceOp, left: &State, right: &State) -> State {
-        let registers = 0..left[0].len();
-        if let Some(combiner) = op.combiner() {
-            return vec![
-                registers
-                    .map(|register| self.code.binary(combiner, left[0][register], right[0][register]))
-                    .collect(),
-            ];
+    fn merge(&mut self, join: Join<'_>, left: &State, right: &State) -> State {
+        if let Join::Operator(op @ (ReduceOp::ArgMax | ReduceOp::ArgMin)) = join {
+            return self.merge_searches(op, left, right);
         }
+        let pairs = transposed(left).into_iter().zip(transposed(right));
+        transposed(&pairs.map(|(left, right)| self.join(join, &left, &right)).collect::<State>())
+    }
+
+    fn merge_searches(&mut self, op: ReduceOp, left: &State, right: &State) -> State {
         let mut merged = vec![Vec::new(); 2];
-        for register in registers {
+        for register in 0..left[0].len() {
             let [left, right] = [left, right].map(|state| [state[0][register], state[1][register]]);
             let (right_wins, left_wins) =
                 (self.code.beats(op, right[0], left[0]), self.code.beats(op, left[0], right[0]));

@@ -1,12 +1,13 @@
 //! What every stage does before it starts, and the simplest stages: stores and copies of whole tiles.
 
-use tegula_ir::{AxisSet, OpId, OpKind, Value};
+use tegula_ir::{AxisSet, OpId, OpKind, Value, Write};
 
 use super::Lowering;
 use super::barriers::Resource;
 use super::buffer::Buffer;
 use super::frame::Frame;
 use super::scope::Binding;
+use super::tuples::Members;
 use crate::gpu::layout::Layout;
 use crate::gpu::plan::Stage;
 use crate::machine::Reg;
@@ -72,8 +73,12 @@ impl Lowering<'_> {
 
     pub(super) fn store_frame(&mut self, id: OpId, frame: &Frame, stage: &Stage) {
         let op = &self.kernel.ops[id].kind;
-        let OpKind::Store { access, value, .. } = op else { return };
+        let OpKind::Store { access, value, write } = op else { return };
         let axes = self.survey.domain(op);
+        if let Write::Atomic(update) = *write {
+            let elements = self.evaluate_with(*value, frame, &stage.relays);
+            return self.update_elements((update, access), &elements, (frame, &axes));
+        }
         match self.plan.gathered_stores.get(&id) {
             Some(gathering) => self.store_gathered(access, gathering, *value, (stage, &axes)),
             None => {
@@ -138,18 +143,45 @@ impl Lowering<'_> {
         result: Value,
         produce: impl FnOnce(&mut Self, &mut dyn FnMut(&mut Self, &Frame, Vec<Reg>)),
     ) {
-        let mut binding = Binding::Unbound;
-        if self.plan.in_memory.contains(&result) {
-            let buffer = self.buffer_for(result);
-            self.touching(buffer.resource.write(), |this| {
-                produce(this, &mut |this, frame, elements| this.write_buffer(&buffer, frame, &elements));
-            });
-            binding = Binding::Memory(buffer);
+        self.keep_all(&[result], |this, deliver| {
+            produce(this, &mut |this, frame, elements| deliver(this, frame, vec![elements]));
+        });
+    }
+
+    /// The same for several results, which have one stage.
+    pub(super) fn keep_all(
+        &mut self,
+        results: &[Value],
+        produce: impl FnOnce(&mut Self, &mut dyn FnMut(&mut Self, &Frame, Members)),
+    ) {
+        let mut bindings = Vec::new();
+        if self.plan.in_memory.contains(&results[0]) {
+            let buffers: Vec<Buffer> = results.iter().map(|&result| self.buffer_for(result)).collect();
+            self.writing(
+                &buffers,
+                Box::new(|this| {
+                    produce(this, &mut |this, frame, tiles| {
+                        buffers
+                            .iter()
+                            .zip(tiles)
+                            .for_each(|(buffer, tile)| this.write_buffer(buffer, frame, &tile));
+                    });
+                }),
+            );
+            bindings.extend(buffers.into_iter().map(Binding::Memory));
         } else {
-            produce(self, &mut |_, frame, elements| {
-                binding = Binding::Registers(frame.layout.clone(), elements)
+            produce(self, &mut |_, frame, tiles| {
+                bindings =
+                    tiles.into_iter().map(|tile| Binding::Registers(frame.layout.clone(), tile)).collect();
             });
         }
-        self.scope.bind(result, binding);
+        results.iter().zip(bindings).for_each(|(&result, binding)| self.scope.bind(result, binding));
+    }
+
+    fn writing(&mut self, buffers: &[Buffer], body: Box<dyn FnOnce(&mut Self) + '_>) {
+        match buffers.split_first() {
+            Some((first, rest)) => self.touching(first.resource.write(), |this| this.writing(rest, body)),
+            None => body(self),
+        }
     }
 }

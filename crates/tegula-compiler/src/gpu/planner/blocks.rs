@@ -94,7 +94,12 @@ impl Planner<'_, '_> {
         let mut domains: Vec<AxisSet> = Vec::new();
         for op in ops {
             match op.kind {
-                OpKind::Store { .. } | OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
+                OpKind::Store { .. }
+                | OpKind::Reduce { .. }
+                | OpKind::Scan { .. }
+                | OpKind::Mma { .. }
+                | OpKind::Order { .. }
+                | OpKind::Combine { .. } => {
                     domains.push(self.survey.domain(&op.kind));
                 }
                 _ => domains.extend(

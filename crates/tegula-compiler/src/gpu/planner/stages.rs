@@ -17,6 +17,7 @@ use crate::survey::Step;
 
 /// A warp that touches shorter runs than this wastes most of each sector.
 const LEAST_RUN_BYTES: u64 = 16;
+const STORED_PAIRS_PER_THREAD: usize = 8;
 
 /// What a stage works out.
 struct Work<'a> {
@@ -61,6 +62,14 @@ impl<'k> Planner<'_, 'k> {
             OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
                 self.keep(op.results[0], op.kind.operands().to_vec(), is_exported);
             }
+            OpKind::Gather { index, .. } => self.keep(op.results[0], vec![*index], is_exported),
+            &OpKind::Order { keys, axis, ranks } => {
+                self.plan_order(op.results[0], keys, [axis, ranks], is_exported)
+            }
+            OpKind::Combine { values, .. } => {
+                self.keep(op.results[0], values.clone(), is_exported);
+                op.results[1..].iter().for_each(|&result| self.keep_like(result, op.results[0]));
+            }
             OpKind::Load { .. } if self.snapshots.contains(op.results[0]) => {
                 self.keep(op.results[0], op.results.to_vec(), is_exported);
             }
@@ -69,10 +78,7 @@ impl<'k> Planner<'_, 'k> {
                 self.plan_region(body);
                 for ((&carry, &next), &result) in body.params.iter().zip(&body.results).zip(&op.results) {
                     self.keep(carry, vec![next], is_exported);
-                    self.plan.values.insert(result, self.plan.values[&carry].clone());
-                    if self.plan.in_memory.contains(&carry) {
-                        self.plan.in_memory.insert(result);
-                    }
+                    self.keep_like(result, carry);
                 }
             }
             OpKind::If { then, otherwise, .. } => {
@@ -92,7 +98,46 @@ impl<'k> Planner<'_, 'k> {
         let kept = self.survey.live_axes(value);
         let domain = self.survey.lengths.live(&self.kernel.union_of_axes(roots.iter().copied())).union(&kept);
         let stage = self.stage(&Work { removed: domain.difference(&kept), domain, roots, store: None });
-        if is_exported || !kept.iter().all(|axis| self.covers(&stage.layout, axis)) {
+        self.keep_in(value, stage, is_exported);
+    }
+
+    fn keep_like(&mut self, value: Value, model: Value) {
+        self.plan.values.insert(value, self.plan.values[&model].clone());
+        if self.plan.in_memory.contains(&model) {
+            self.plan.in_memory.insert(value);
+        }
+    }
+
+    /// The keys are a relay. The result has the same rows, and its ranks where the threads would hold copies.
+    fn plan_order(&mut self, result: Value, keys: Value, [axis, ranks]: [Axis; 2], is_exported: bool) {
+        let work = Work {
+            domain: self.survey.live_axes(keys),
+            roots: vec![keys],
+            removed: AxisSet::of(axis),
+            store: None,
+        };
+        let mut source = self.stage(&work).layout;
+        // A sort in the workspace holds two addresses and two entries for each register.
+        while ranks == axis && !self.covers(&source, axis) && source.count() > STORED_PAIRS_PER_THREAD {
+            let highest =
+                bits_of(axis, source.width(axis)).pop().filter(|bit| source.registers.contains(bit));
+            let Some(highest) = highest else { break };
+            source = source.filtered(|&bit| bit != highest);
+        }
+        let mut layout = source.clone();
+        if ranks != axis {
+            layout = source.filtered(|bit| bit.axis != axis);
+            let length = self.survey.lengths.bound(ranks).unwrap_or(u64::MAX).min(1 << 40);
+            let mut bits = bits_of(ranks, length).into_iter();
+            layout.threads.iter_mut().filter(|bit| bit.is_none()).for_each(|bit| *bit = bits.next());
+            let room = (MAX_PER_THREAD / 2).ilog2() as usize;
+            layout.registers.extend(bits.take(room.saturating_sub(layout.registers.len())));
+        }
+        self.keep_in(result, Stage { layout, relays: [(keys, source)].into() }, is_exported);
+    }
+
+    fn keep_in(&mut self, value: Value, stage: Stage, is_exported: bool) {
+        if is_exported || !self.survey.live_axes(value).iter().all(|axis| self.covers(&stage.layout, axis)) {
             self.plan.in_memory.insert(value);
         }
         self.plan.values.insert(value, stage);
@@ -234,7 +279,9 @@ impl<'k> Planner<'_, 'k> {
     pub(super) fn combined_axes(&self) -> AxisSet {
         let of_op = |&id: &OpId| match &self.kernel.ops[id].kind {
             OpKind::Reduce { axes, .. } => axes.clone(),
-            OpKind::Scan { axis, .. } => AxisSet::of(*axis),
+            OpKind::Scan { axis, .. } | OpKind::Order { axis, .. } | OpKind::Combine { axis, .. } => {
+                AxisSet::of(*axis)
+            }
             OpKind::Mma { a, acc, .. } => self.kernel.axes_of(*a).difference(self.kernel.axes_of(*acc)),
             _ => AxisSet::new(),
         };

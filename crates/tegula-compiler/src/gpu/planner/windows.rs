@@ -1,6 +1,6 @@
 //! Which accesses the copy engine, and asynchronous copies, can make.
 
-use tegula_ir::{Access, Axis, OpId, OpKind, TensorRole, Value};
+use tegula_ir::{Access, Axis, OpId, OpKind, TensorRole, Value, Write};
 
 use super::Planner;
 use crate::class::{Alignment, NARROW_LIMIT, Stride, VECTOR_BYTES};
@@ -117,6 +117,7 @@ impl<'k> Planner<'_, 'k> {
                 .iter()
                 .all(|&value| self.is_lazy(value) || self.survey.live_axes(value).is_empty());
             let is_legal = [2, 4].contains(&element_bytes)
+                && !matches!(self.kernel.ops[id].kind.write(), Some(Write::Atomic(_)))
                 && !self.plan.joined_scans.values().any(|&store| store == id)
                 && !self.is_touched_again(access);
             let pays = gathering.window.is_some()

@@ -1,5 +1,7 @@
 //! PTX for memory, synchronisation and the matrix units.
 
+use tegula_ir::{BinaryOp, DType};
+
 use super::{Emitter, File, in_memory, instruction};
 use crate::machine::Reg;
 use crate::machine::gpu::{Descriptor, GroupProduct, Instruction, Space};
@@ -40,6 +42,41 @@ impl Emitter<'_> {
                 let (kind, elements) = self.vector(&operands[2..]);
                 format!("st.{}.{kind} {}, {elements}", space_name(space), self.address(operands))
             }
+            Instruction::Update(combiner) => {
+                let dtype = self.dtype(operands[2]);
+                let name = match combiner {
+                    BinaryOp::Maximum => "max",
+                    BinaryOp::Minimum => "min",
+                    _ => "add",
+                };
+                let kind = match dtype {
+                    DType::F16 => "noftz.f",
+                    DType::BF16 => "noftz.bf",
+                    _ if dtype.is_float() => "f",
+                    _ if dtype.is_signed_integer() && combiner != BinaryOp::Add => "s",
+                    _ => "u",
+                };
+                format!(
+                    "red.global.{name}.{kind}{} {}, {}",
+                    dtype.bits(),
+                    self.address(operands),
+                    self.register(operands[2])
+                )
+            }
+            Instruction::Peek => {
+                let (kind, element) = self.vector(results);
+                format!("ld.relaxed.gpu.global.{kind} {element}, {}", self.address(operands))
+            }
+            Instruction::CompareAndSwap => {
+                let ((kind, found), address) = (self.vector(results), self.address(operands));
+                let [expected, desired] = [operands[2], operands[3]].map(|reg| self.register(reg));
+                format!("atom.global.cas.{kind} {found}, {address}, {expected}, {desired}")
+            }
+            Instruction::Attempt => {
+                let label = self.label_of_attempt(operands[0]);
+                return self.place(&label);
+            }
+            Instruction::Retry => format!("bra {}", self.label_of_attempt(operands[0])),
             Instruction::Exchange(lanes) => {
                 format!(
                     "shfl.sync.bfly.b32 {}, {}, {lanes}, 31, -1",
@@ -152,6 +189,10 @@ impl Emitter<'_> {
             Some(guard) => instruction!(self, "@{} {text}", self.name(guard)),
             None => self.line(&text),
         }
+    }
+
+    fn label_of_attempt(&mut self, variable: Reg) -> String {
+        self.name(variable).replace('%', "$A")
     }
 
     fn group_product(&mut self, product: GroupProduct, operands: &[Reg]) -> String {

@@ -2,7 +2,7 @@
 
 use tegula::prelude::*;
 
-use super::assert_writes_on_host;
+use super::assert_writes;
 
 /// Each token goes through the matrices of its `top` best experts, weighted by their scores.
 #[kernel]
@@ -58,7 +58,7 @@ fn tokens_reach_their_experts_and_come_back() {
             (0..f).map(|j| order[..2].iter().map(|&expert| scores[expert] * product(expert, j)).sum::<f32>()),
         );
     }
-    assert_writes_on_host([tokens, f], &expected, |device, y| {
+    assert_writes([tokens, f], &expected, |device, y| {
         let (x, scores) = (
             Tensor::from_slice(device, &x, [tokens, d])?,
             Tensor::from_slice(device, &scores, [tokens, experts])?,

@@ -2,7 +2,7 @@
 
 use tegula::prelude::*;
 
-use super::{assert_refused, assert_writes, assert_writes_on_host, vector};
+use super::{assert_refused, assert_writes, vector};
 
 /// `h ↦ a · h + b`, and then another such step.
 fn compose<T: Number>((a, b): (Tile<T>, Tile<T>), (c, d): (Tile<T>, Tile<T>)) -> (Tile<T>, Tile<T>) {
@@ -60,8 +60,8 @@ fn a_scan_never_swaps_operands() {
         let steps = (a.load(n), full((), 1));
         y.store(n, if backwards { scan(n.rev(), steps, compose) } else { scan(n, steps, compose) }.1);
     }
-    assert_writes_on_host([3], &[1, 4, 21], |device, y| recur(&vector(device, &[2, 3, 5]), y, false));
-    assert_writes_on_host([3], &[9, 4, 1], |device, y| recur(&vector(device, &[2, 3, 5]), y, true));
+    assert_writes([3], &[1, 4, 21], |device, y| recur(&vector(device, &[2, 3, 5]), y, false));
+    assert_writes([3], &[9, 4, 1], |device, y| recur(&vector(device, &[2, 3, 5]), y, true));
     for length in [0, 1, 31, 33, 65] {
         let mut a: Vec<i32> = (0..length).map(|place| 2 * place + 3).collect();
         let mut state = 0_i32;
@@ -71,7 +71,7 @@ fn a_scan_never_swaps_operands() {
         };
         let mut expected: Vec<i32> = a.iter().map(advance).collect();
         for backwards in [false, true] {
-            assert_writes_on_host([a.len()], &expected, |device, y| recur(&vector(device, &a), y, backwards));
+            assert_writes([a.len()], &expected, |device, y| recur(&vector(device, &a), y, backwards));
             a.reverse();
             expected.reverse();
         }
@@ -92,10 +92,8 @@ fn a_reduction_joins_tuples_of_mixed_types() {
         y.store(1, count.cast());
     }
     let x: Vec<f32> = (0..123).map(|place| -f32::from(place % 10_u8) - 1.0).collect();
-    assert_writes_on_host([2], &[-1.0, 13.0], |device, y| peak(&Tensor::from_slice(device, &x, [3, 41])?, y));
-    assert_writes_on_host([2], &[f32::NEG_INFINITY, 0.0], |device, y| {
-        peak(&Tensor::zeros(device, [3, 0])?, y)
-    });
+    assert_writes([2], &[-1.0, 13.0], |device, y| peak(&Tensor::from_slice(device, &x, [3, 41])?, y));
+    assert_writes([2], &[f32::NEG_INFINITY, 0.0], |device, y| peak(&Tensor::zeros(device, [3, 0])?, y));
 }
 
 #[test]

@@ -20,7 +20,7 @@ use std::fmt::Debug;
 use tegula::prelude::*;
 use tegula::{ErrorKind, Kernel, Result};
 
-use crate::common::{devices, host_devices};
+use crate::common::devices;
 
 /// A tensor of rank 1.
 fn vector<T: Element>(device: &Device, elements: &[T]) -> Tensor<T> {
@@ -34,27 +34,7 @@ fn assert_writes<T: Element + Debug + PartialEq>(
     expected: &[T],
     launch: impl Fn(&Device, &mut Tensor<T>) -> Result<()>,
 ) {
-    assert_writes_on(devices(), shape, expected, launch);
-}
-
-/// The same, for what a GPU refuses.
-#[track_caller]
-fn assert_writes_on_host<T: Element + Debug + PartialEq>(
-    shape: impl AsRef<[usize]>,
-    expected: &[T],
-    launch: impl Fn(&Device, &mut Tensor<T>) -> Result<()>,
-) {
-    assert_writes_on(host_devices(), shape, expected, launch);
-}
-
-#[track_caller]
-fn assert_writes_on<T: Element + Debug + PartialEq>(
-    devices: impl Iterator<Item = Device>,
-    shape: impl AsRef<[usize]>,
-    expected: &[T],
-    launch: impl Fn(&Device, &mut Tensor<T>) -> Result<()>,
-) {
-    for device in devices {
+    for device in devices() {
         let mut output = Tensor::zeros(&device, &shape).unwrap();
         launch(&device, &mut output).unwrap();
         assert_eq!(output.to_vec().unwrap(), expected, "on {}", device.name());

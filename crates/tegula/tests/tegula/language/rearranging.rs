@@ -2,7 +2,7 @@
 
 use tegula::prelude::*;
 
-use super::{assert_refused, assert_writes_on_host, vector};
+use super::{assert_refused, assert_writes, vector};
 
 #[test]
 fn at_takes_positions_and_gives_zero_outside() {
@@ -11,7 +11,7 @@ fn at_takes_positions_and_gives_zero_outside() {
         let middle = n.range(1, 4);
         y.store(m, (x.load(middle).cumsum(middle) + 100).at(middle, places.load(m)));
     }
-    assert_writes_on_host([6], &[109, 0, 102, 0, 0, 105], |device, y| {
+    assert_writes([6], &[109, 0, 102, 0, 0, 105], |device, y| {
         pick(&vector(device, &[1, 2, 3, 4, 5]), &vector(device, &[3, 0, 1, 4, i64::MIN, 2]), y)
     });
 }
@@ -23,7 +23,7 @@ fn rename_lets_a_tile_meet_itself() {
         let (sums, other) = (x.load(n).cumsum(n), n.alias());
         y.store((n, other), sums - sums.rename(n, other));
     }
-    assert_writes_on_host([3, 3], &[0, -2, -6, 2, 0, -4, 6, 4, 0], |device, y| {
+    assert_writes([3, 3], &[0, -2, -6, 2, 0, -4, 6, 4, 0], |device, y| {
         differences(&vector(device, &[1, 2, 4]), y)
     });
 }
@@ -40,7 +40,7 @@ fn orders_give_the_positions_of_the_original_axis() {
         y.store((3, ranks), best);
     }
     let expected = [[0, -128, -3, 7, 7], [0, 4, 2, 1, 3], [7, 7, -3, -128, -128], [1, 3, 2, 4, -1]].concat();
-    assert_writes_on_host([4, 5], &expected, |device, y| ordered(&vector(device, &[9, 7, -3, 7, -128]), y));
+    assert_writes([4, 5], &expected, |device, y| ordered(&vector(device, &[9, 7, -3, 7, -128]), y));
 }
 
 #[test]

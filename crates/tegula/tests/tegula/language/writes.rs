@@ -2,8 +2,8 @@
 
 use tegula::prelude::*;
 
-use super::{assert_refused, assert_writes, assert_writes_on_host, vector};
-use crate::common::{devices, host_devices};
+use super::{assert_refused, assert_writes, vector};
+use crate::common::devices;
 
 #[kernel]
 fn place(x: &[i64; n], places: &[i32; n], y: &mut [i64; m]) {
@@ -20,7 +20,8 @@ fn a_scatter_is_bounded_and_masked() {
 #[test]
 fn colliding_scatters_are_never_torn() {
     let x: Vec<i64> = (0..50_000).map(|half| half << 32 | half).collect();
-    for device in host_devices() {
+    // The simulator would report these collisions as races.
+    for device in devices().filter(|device| device.cuda_index().is_none()) {
         let mut y = Tensor::zeros(&device, [1]).unwrap();
         place(&vector(&device, &x), &vector(&device, &vec![0; x.len()]), &mut y).unwrap();
         assert!(x[1..].contains(&y.to_vec().unwrap()[0]));
@@ -33,7 +34,7 @@ fn a_load_keeps_its_value_through_a_scatter_at_the_same_index() {
     fn mark(places: &[i32; n], y: &mut [i32; m]) {
         y.scatter(places.load(n), y.load(places.load(n)) + 1);
     }
-    assert_writes_on_host([3], &[1, 1, 0], |device, y| mark(&vector(device, &[0, 1].repeat(40_000)), y));
+    assert_writes([3], &[1, 1, 0], |device, y| mark(&vector(device, &[0, 1].repeat(40_000)), y));
 }
 
 #[test]
@@ -43,9 +44,32 @@ fn every_position_updates_once() {
         parallel(n, |i| bins.atomic_add(x.load(i), 1));
         parallel(axis(4).each(), |_| bins.atomic_add(3, 1));
     }
-    assert_writes_on_host([4], &[40_000, 0, 20_000, 4], |device, bins| {
+    assert_writes([4], &[40_000, 0, 20_000, 4], |device, bins| {
         count(&vector(device, &[0, 2, -1, 0, 4].repeat(20_000)), bins)
     });
+}
+
+#[test]
+fn an_atomic_sum_keeps_subnormals() {
+    #[kernel]
+    fn total(x: &[f32; (m, n)], y: &mut [f32; m]) {
+        parallel((m, n.each()), |(i, j)| y.atomic_add(i, x.load((i, j))));
+    }
+    let (least, normal) = (f32::from_bits(1), f32::MIN_POSITIVE);
+    let x = [[least; 3], [1.5 * normal, -normal, 0.0], [1.0, least, 2.0]].concat();
+    assert_writes([3], &[3.0 * least, 0.5 * normal, 3.0], |device, y| {
+        total(&Tensor::from_slice(device, &x, [3, 3])?, y)
+    });
+}
+
+#[test]
+fn an_atomic_sum_of_narrow_floats_rounds_after_each_update() {
+    #[kernel]
+    fn count<T: Float>(ones: &[T; n], y: &mut [T; 1]) {
+        parallel(n.each(), |i| y.atomic_add(0, ones.load(i)));
+    }
+    assert_writes([1], &[f16::from_f32(2048.0)], |device, y| count(&vector(device, &[f16::ONE; 2100]), y));
+    assert_writes([1], &[bf16::from_f32(256.0)], |device, y| count(&vector(device, &[bf16::ONE; 300]), y));
 }
 
 #[test]
@@ -56,7 +80,7 @@ fn a_reduction_over_a_free_block_may_go_straight_to_its_atomic() {
         parallel(m, |i| y.atomic_min(1, x.load((i, n)).min((i, n))));
         parallel(n, |j| y.atomic_add(2, dot(x.load((0, j)), x.load((1, j)), j)));
     }
-    assert_writes_on_host([3], &[60_000.0, -1.0, 100_000.0], |device, y| {
+    assert_writes([3], &[60_000.0, -1.0, 100_000.0], |device, y| {
         totals(&Tensor::from_slice(device, &[3.0, -1.0].repeat(30_000), [3, 20_000])?, y)
     });
 }
@@ -73,21 +97,9 @@ fn an_atomic_maximum_of_floats_compares_floats() {
         let y: Vec<f32> = y.to_vec().unwrap().into_iter().map(Into::into).collect();
         assert!(y[..2] == [0.0, -5.0] && y[2].is_nan() && y[3].is_nan(), "{y:?}");
     }
-    for device in host_devices() {
+    for device in devices() {
         check(&device, f32::from);
         check(&device, f16::from_f32);
-    }
-}
-
-#[test]
-fn a_gpu_refuses_what_it_cannot_run() {
-    #[kernel]
-    fn add_one(y: &mut [i32; n]) {
-        y.atomic_add(n, 1);
-    }
-    for device in devices().filter(|device| device.cuda_index().is_some()) {
-        let error = add_one(&mut vector(&device, &[0])).unwrap_err();
-        assert_eq!(error.message(), "`add_one`: atomic updates do not run on a GPU yet");
     }
 }
 
