@@ -162,6 +162,9 @@ fn packed_loads_follow_every_layout_and_bound() {
 
 #[test]
 fn packed_elements_lie_low_half_first_or_one_to_a_rust_value() {
+    if !tegula_testing::is_selected("cpu") {
+        return;
+    }
     let bytes = [0x21_u8, 0x43, 0x65, 0x87];
     let packed = View::from_slice(&bytes, [2, 2]).unwrap().reinterpret::<u4>().unwrap();
     let loose = [1, 2, 3, 4, 5, 6, 7, 8].map(u4::from_bits);
