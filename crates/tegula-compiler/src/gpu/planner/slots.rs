@@ -78,7 +78,11 @@ impl Planner<'_, '_> {
                 self.shares_multiprocessor(&plan.products, plan.threads) && self.shared_bytes() <= half;
             return Some(if is_shared { 2 } else { 1 });
         }
-        let registers = self.count_registers(&plan.products) * plan.threads as usize;
+        if self.count_programs() <= self.target.multiprocessors.into() {
+// The driver would otherwise spill, to make room for programs that there are not.
+return Some(1);
+}
+let registers = self.count_registers(&plan.products) * plan.threads as usize;
         (!plan.products.is_empty() && registers <= 64 * 256 && self.shared_bytes() + slot_bytes <= half)
             .then_some(2)
     }
