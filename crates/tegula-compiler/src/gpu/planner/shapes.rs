@@ -230,12 +230,11 @@ fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
         // A warpgroup reads its 64 rows and all its columns for each instruction.
         Atom::Warpgroup => (2048.0, (0.5 + 8.0 / columns).max(1.0)),
         Atom::Warp => (1024.0, 1.0 + 1.0 / rows + 2.0 / columns),
-        // Beyond 64 totals, too few registers are left to read ahead.
-        Atom::Scalar => {
-            let reads = (1.0 + 0.5 / rows + 0.5 / columns).max(1.5 / rows + 1.5 / columns);
-            (128.0, if rows * columns > 64.0 { 1.1 * reads } else { reads })
-        }
+        Atom::Scalar => (128.0, (1.0 + 0.5 / rows + 0.5 / columns).max(1.5 / rows + 1.5 / columns)),
     };
+    // Threads that hold more than 64 totals have too few registers left to read operands ahead.
+    let is_crowded = product.atom != Atom::Warpgroup && rows * columns > 64.0;
+    let reads = if is_crowded { 1.25 * reads } else { reads };
     // With one warp to a scheduler, nothing hides its waits.
     let is_exposed = threads <= 128 && (is_chain || product.atom != Atom::Warpgroup);
     let overhead = if is_chain { 200.0 } else { 30.0 };

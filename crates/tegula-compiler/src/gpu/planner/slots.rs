@@ -79,10 +79,10 @@ impl Planner<'_, '_> {
             return Some(if is_shared { 2 } else { 1 });
         }
         if self.count_programs() <= self.target.multiprocessors.into() {
-// The driver would otherwise spill, to make room for programs that there are not.
-return Some(1);
-}
-let registers = self.count_registers(&plan.products) * plan.threads as usize;
+            // The driver would otherwise spill, to make room for programs that there are not.
+            return Some(1);
+        }
+        let registers = self.count_registers(&plan.products) * plan.threads as usize;
         (!plan.products.is_empty() && registers <= 64 * 256 && self.shared_bytes() + slot_bytes <= half)
             .then_some(2)
     }
