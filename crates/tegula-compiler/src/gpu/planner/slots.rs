@@ -78,13 +78,14 @@ impl Planner<'_, '_> {
                 self.shares_multiprocessor(&plan.products, plan.threads) && self.shared_bytes() <= half;
             return Some(if is_shared { 2 } else { 1 });
         }
-        if self.count_programs() <= self.target.multiprocessors.into() {
-            // The driver would otherwise spill, to make room for programs that there are not.
+        // Unless it is told, the driver spills to make room for programs that there are not, or that do not fit.
+        if self.count_programs() <= self.target.multiprocessors.into()
+            || self.shared_bytes() + slot_bytes > half
+        {
             return Some(1);
         }
         let registers = self.count_registers(&plan.products) * plan.threads as usize;
-        (!plan.products.is_empty() && registers <= 64 * 256 && self.shared_bytes() + slot_bytes <= half)
-            .then_some(2)
+        (!plan.products.is_empty() && registers <= 64 * 256).then_some(2)
     }
 
     /// An operand that a loop does not change need not be read from shared memory in every step.
