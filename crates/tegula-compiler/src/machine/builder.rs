@@ -211,7 +211,10 @@ impl Builder {
         let expr = &key.1;
         let floor = if ty.lanes() > 1 && !expr.is_literal() { floor.max(self.vector_floor) } else { floor };
         let depth = expr.operands().iter().map(|&operand| self.depths[operand]).fold(floor, usize::max);
+        let here = self.depth();
         let depth = match &mut self.device {
+            // NVIDIA's driver gave wrong results for a kernel that kept 32 of these throughout.
+            Some(device) if ty.dtype() == DType::Bool && depth < device.depth && !expr.is_literal() => here,
             Some(device) if !expr.is_literal() => device.place(expr, depth),
             _ => depth,
         };

@@ -110,6 +110,11 @@ impl Window {
                 &corner[..self.corner.len()]
             )));
         }
+        let reaches_end = corner[0] + i64::from(map.box_extents[0]) > map.extents[0].cast_signed();
+        if stores && reaches_end && !(map.extents[0] * u64::from(map.element_bytes)).is_multiple_of(16) {
+            let message = "a tensor store writes whole vectors of 16 bytes, and this row ends inside one";
+            return Err(Problem::new(FaultKind::StrayAddress, message.to_owned()));
+        }
         let shared = registers.address(self.shared, lane);
         check_alignment(shared, 128)?;
         block.shared.offset(shared, tensor_map::box_bytes(&map))?;

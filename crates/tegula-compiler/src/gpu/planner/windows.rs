@@ -137,12 +137,14 @@ impl<'k> Planner<'_, 'k> {
             .all(|split| [window.inner, window.outer].contains(&split.block))
     }
 
-    /// Whether the engine would write just the positions that exist.
+    /// Whether the engine would write just the positions that exist. It clips a row only to whole vectors.
     fn may_store(&self, access: &Access, window: &Window, layout: &Layout) -> bool {
         let bounds =
             |dimension: usize| (access.index[dimension], self.kernel.tensors[access.tensor].shape[dimension]);
         let mut moving = [window.inner, window.outer].into_iter().zip(&window.dimensions);
-        moving.all(|(axis, &dimension)| self.survey.ends_with(axis, layout.width(axis), bounds(dimension)))
+        self.survey.class.alignment(self.kernel, access.tensor) == Alignment::StartsAndEnds
+            && moving
+                .all(|(axis, &dimension)| self.survey.ends_with(axis, layout.width(axis), bounds(dimension)))
             && window
                 .dimensions
                 .iter()

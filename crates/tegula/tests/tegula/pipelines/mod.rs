@@ -133,3 +133,20 @@ fn assert_devices_agree<T: Element>(
         }
     }
 }
+
+/// The copy engine clips a row only to whole vectors.
+#[test]
+fn totals_do_not_spill_past_a_row_that_ends_inside_a_vector() -> tegula::Result<()> {
+    #[kernel]
+    fn product(a: &[f16; (m, k)], b: &[f16; (n, k)], c: &mut [f32; (m, n)]) {
+        parallel((m.tile(64), n.tile(64)), |(i, j)| c.store((i, j), dot(a.load((i, k)), b.load((j, k)), k)));
+    }
+    for device in crate::common::devices() {
+        let ones = |rows| Tensor::from_slice(&device, &vec![f16::ONE; rows * 16], [rows, 16]);
+        let mut padded = Tensor::from_slice(&device, &[-1.0; 64 * 72], [64, 72])?;
+        product(&ones(64)?, &ones(70)?, &mut padded.view_mut().slice(1, 0..70)?)?;
+        let row: Vec<f32> = (0..72).map(|column| if column < 70 { 16.0 } else { -1.0 }).collect();
+        assert_eq!(padded.to_vec()?, row.repeat(64));
+    }
+    Ok(())
+}
