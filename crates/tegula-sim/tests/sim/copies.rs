@@ -37,7 +37,7 @@ fn source(extents: &[u64], box_extents: &[u32], corner: &[i64], swizzle: u32, pl
 type Window = (&'static [u64], &'static [u32], &'static [i64], u32);
 
 const WINDOWS: &[Window] = &[
-    (&[100], &[64], &[48], 0),
+    (&[104], &[64], &[48], 0),
     (&[24, 9], &[16, 16], &[16, 2], 32),
     (&[40, 30], &[32, 16], &[8, 20], 64),
     (&[72, 10, 3], &[64, 8, 2], &[16, 4, 1], 128),
@@ -48,7 +48,11 @@ const WINDOWS: &[Window] = &[
 #[test]
 fn tensor_loads_swizzle_and_fill_with_zeros() {
     let before_the_start: Window = (&[40, 30], &[32, 8], &[-8, -3], 64);
-    for &(extents, box_extents, corner, swizzle) in WINDOWS.iter().chain([&before_the_start]) {
+    // Only a load may be clipped inside a vector.
+    let inside_a_vector: Window = (&[100], &[64], &[48], 0);
+    for &(extents, box_extents, corner, swizzle) in
+        WINDOWS.iter().chain([&before_the_start, &inside_a_vector])
+    {
         let bytes = 2 * box_extents.iter().product::<u32>() as usize;
         let body = format!(
             "{INITIALISE} prefetch.tensormap [%map];
