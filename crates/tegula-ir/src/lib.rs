@@ -22,7 +22,7 @@ pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
 pub use builder::{Builder, Cut, Division, Span, Subscript};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Location, register_source};
 pub use dtype::DType;
-pub use interpret::{InterpretOptions, compare_blockings, interpret};
+pub use interpret::{Counts, InterpretOptions, Traffic, compare_blockings, count_work, interpret};
 pub use kernel::{
     ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,
     Value, ValueDef,

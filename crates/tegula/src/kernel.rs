@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tegula_ir::binding::{Binder, Frame};
-use tegula_ir::{Argument, Diagnostic};
+use tegula_ir::{Argument, Diagnostic, Param, Write};
 
 use crate::backend::{Call, Compiled};
 use crate::device::HOST;
@@ -142,7 +142,11 @@ impl Kernel {
 
 impl Traced {
     /// Checks the arguments, and gives them to `run`.
-    fn with_call<R>(&self, args: &[Arg<'_>], run: impl FnOnce(&Device, Call<'_>) -> Result<R>) -> Result<R> {
+    pub(crate) fn with_call<R>(
+        &self,
+        args: &[Arg<'_>],
+        run: impl FnOnce(&Device, Call<'_>) -> Result<R>,
+    ) -> Result<R> {
         let device = self.device_of(args)?;
         let mut arguments = SmallVec::<[Argument<'_>; INLINE_ARGUMENTS]>::new();
         arguments.extend(args.iter().map(|arg| arg.argument));
@@ -152,6 +156,17 @@ impl Traced {
             self.check_reachable(device, args)?;
             run(device, Call { ir: &self.ir, arguments: &arguments, extents: frame.extents() })
         })
+    }
+
+    /// Whether the kernel loads, or updates atomically, the parameter at `place`.
+    pub(crate) fn reads(&self, place: usize) -> bool {
+        let mut is_read = false;
+        self.ir.walk(&self.ir.body, &mut |_, op| {
+            let is_ours =
+                op.kind.access().is_some_and(|access| Param::Tensor(access.tensor) == self.ir.params[place]);
+            is_read |= is_ours && matches!(op.kind.write(), None | Some(Write::Atomic(_)));
+        });
+        is_read
     }
 
     fn device_of<'a>(&self, args: &[Arg<'a>]) -> Result<&'a Device> {

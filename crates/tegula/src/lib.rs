@@ -1,5 +1,8 @@
 //! A tile language and JIT compiler for tensor kernels.
 
+// `#[kernel]` names this crate as its users do.
+extern crate self as tegula;
+
 mod arg;
 mod backend;
 mod device;
@@ -10,6 +13,7 @@ mod graph;
 mod kernel;
 mod lang;
 mod low_precision;
+mod measure;
 mod memory;
 mod parameter;
 mod stream;
@@ -31,6 +35,7 @@ pub use lang::{
     zeros,
 };
 pub use low_precision::{e8m0, f4e2m1, f8e4m3, f8e5m2, u4};
+pub use measure::{Floor, Limit, Timing, Work};
 pub use parameter::{Known, Parameter, Role};
 pub use stream::Stream;
 pub use tegula_ir::DType;

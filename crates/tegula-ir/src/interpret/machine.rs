@@ -76,7 +76,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn run(&mut self, op: &Op) -> Result<()> {
+    pub(super) fn run(&mut self, op: &Op) -> Result<()> {
         let tile = match &op.kind {
             OpKind::Constant(value) => Tile::scalar(*value),
             OpKind::Extent(id) => {
@@ -123,16 +123,20 @@ impl<'a> Machine<'a> {
         self.tiles[value] = Some(Rc::new(tile));
     }
 
+    pub(super) fn forget(&mut self, values: &[Value]) {
+        values.iter().for_each(|&value| self.tiles[value] = None);
+    }
+
     pub(super) fn tile(&self, value: Value) -> Result<&Rc<Tile>> {
         self.tiles[value].as_ref().ok_or_else(|| unbound(value))
     }
 
-    fn integer(&self, value: Value) -> Result<i64> {
+    pub(super) fn integer(&self, value: Value) -> Result<i64> {
         Ok(self.tile(value)?.only().bits().cast_signed())
     }
 
     /// Reads all of `from` before it writes any of `to`, since a loop may permute its carry.
-    fn copy(&mut self, to: &[Value], from: &[Value]) -> Result<()> {
+    pub(super) fn copy(&mut self, to: &[Value], from: &[Value]) -> Result<()> {
         let tiles: SmallVec<[_; 4]> =
             from.iter().map(|&value| self.tile(value).cloned()).collect::<Result<_>>()?;
         for (&value, tile) in to.iter().zip(tiles) {
@@ -189,7 +193,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Allocates a scratch tensor at its first use, by when its shape has been worked out.
-    fn memory(&mut self, id: TensorId) -> Result<Rc<Memory>> {
+    pub(super) fn memory(&mut self, id: TensorId) -> Result<Rc<Memory>> {
         let tensor = &self.kernel.tensors[id];
         if tensor.role == TensorRole::Scratch && self.tensors[id].is_none() {
             let lengths = tensor.shape.iter().map(|&length| Ok(self.integer(length)?.max(0) as usize));

@@ -55,10 +55,15 @@ impl Memory {
 
     /// Reads the next index from every cursor, and finds that element if it is inside the tensor.
     pub(super) fn locate(&self, index: &mut [Cursor]) -> Option<Element<'_>> {
+        self.element(index.iter_mut().map(Cursor::read_index))
+    }
+
+    /// The element at `index`, if that is inside the tensor.
+    #[inline]
+    pub(super) fn element(&self, index: impl ExactSizeIterator<Item = i64>) -> Option<Element<'_>> {
         let mut inside = index.len() == self.dimensions.len();
         let mut offset = 0_isize;
-        for (cursor, &(length, stride)) in index.iter_mut().zip(&self.dimensions) {
-            let position = cursor.read_index();
+        for (position, &(length, stride)) in index.zip(&self.dimensions) {
             inside &= usize::try_from(position).is_ok_and(|position| position < length);
             offset = offset.wrapping_add((position as isize).wrapping_mul(stride));
         }
@@ -73,7 +78,7 @@ impl Memory {
 impl Element<'_> {
     pub(super) fn read(&self) -> Scalar {
         let dtype = self.memory.dtype;
-        // SAFETY: `locate` checked every index, so these bytes are one element of a live tensor.
+        // SAFETY: `Memory::element` checked every index, so these bytes are one element of a live tensor.
         let bits = unsafe {
             match dtype.bytes() {
                 1 => (self.address.read() >> self.shift).into(),

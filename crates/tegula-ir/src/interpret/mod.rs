@@ -5,6 +5,7 @@
 
 mod blockings;
 mod combine;
+mod count;
 mod custom;
 mod debug;
 mod machine;
@@ -15,6 +16,7 @@ mod tile;
 use std::num::NonZeroU64;
 
 pub use self::blockings::compare_blockings;
+pub use self::count::{Counts, Traffic, count_work};
 use crate::{Argument, Diagnostic, Kernel};
 
 /// The choices that the language leaves to a device.

@@ -65,6 +65,10 @@ impl Tile {
         Scalar::from_bits(self.dtype, self.bits[place])
     }
 
+    pub(super) fn elements(&self) -> impl Iterator<Item = Scalar> {
+        (0..self.bits.len()).map(|place| self.get(place))
+    }
+
     pub(super) fn set(&mut self, place: usize, element: Scalar) {
         self.bits[place] = element.bits();
     }

@@ -16,3 +16,4 @@ mod pointwise;
 mod products;
 mod quantised;
 mod rows;
+mod work;

@@ -10,7 +10,9 @@ mod turns;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use recording::{is_recording, note_zeros, record_launch, refuse_while_recording};
+pub(crate) use recording::{
+    is_recording, note_zeros, record_launch, refuse_any_recording, refuse_while_recording,
+};
 use tegula_runtime::cuda::Replayable;
 pub(crate) use turns::host_turn;
 
@@ -102,9 +104,7 @@ impl Graph {
     /// It is ordered like one launch. On the CPU and the reference device it is done when this returns, and other
     /// threads' launches and copies there wait for it.
     pub fn replay(&self) -> Result<()> {
-        if is_recording() {
-            return Err(recording::cannot_record("a replay"));
-        }
+        refuse_any_recording("a replay")?;
         match &self.work {
             // SAFETY: the graph keeps its tensors' memory, whose freeing queues behind this. Whoever recorded other
             // memory vouches for it.

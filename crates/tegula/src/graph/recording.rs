@@ -42,9 +42,7 @@ impl Recording {
             }
         }
 
-        if is_recording() {
-            return Err(cannot_record("another recording"));
-        }
+        refuse_any_recording("another recording")?;
         let exiting = || Error::argument("a thread that is exiting cannot record a graph");
         let empty = Self { device: device.clone(), allowed, steps: Vec::new(), memory: Vec::new() };
         CURRENT.try_with(|current| current.replace(Some(empty))).map_err(|_| exiting())?;
@@ -76,8 +74,13 @@ pub(crate) fn refuse_while_recording(device: &Device, what: &str) -> Result<()> 
     }
 }
 
+/// Fails if this thread is recording on any device.
+pub(crate) fn refuse_any_recording(what: &str) -> Result<()> {
+    if is_recording() { Err(cannot_record(what)) } else { Ok(()) }
+}
+
 #[cold]
-pub(super) fn cannot_record(what: &str) -> Error {
+fn cannot_record(what: &str) -> Error {
     Error::argument(format!("{what} cannot be part of a graph")).with_help("do it before or after `record`")
 }
 

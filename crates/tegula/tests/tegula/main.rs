@@ -11,6 +11,7 @@ mod launches;
 mod low_precision;
 mod lowering;
 mod math_functions;
+mod measuring;
 mod numbers;
 mod overlap;
 mod pipelines;

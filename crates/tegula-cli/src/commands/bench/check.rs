@@ -10,7 +10,6 @@ use fastrand::Rng;
 use tegula::{DType, Device};
 
 use super::elements;
-use super::work::Work;
 use crate::array::{Array, Layout};
 use crate::call::typical::Family;
 use crate::call::{Call, Slot};
@@ -18,7 +17,7 @@ use crate::error::{Result, error};
 use crate::shape;
 
 /// A call with no more work than this, in bytes or operations, is checked whole.
-const WHOLE_WORK: f64 = 4e5;
+const WHOLE_WORK: u64 = 400_000;
 /// Besides the first and the last.
 const RANDOM_SAMPLES: usize = 4;
 
@@ -26,14 +25,20 @@ const RANDOM_SAMPLES: usize = 4;
 type Sample = HashMap<&'static str, Range<usize>>;
 
 /// `inputs` and `outputs` are the call's tensors, after the launch.
-pub(super) fn check(call: &Call, inputs: &[Array], outputs: &[Array], random: &mut Rng) -> Result<()> {
+pub(super) fn check(
+    call: &Call,
+    work: u64,
+    inputs: &[Array],
+    outputs: &[Array],
+    random: &mut Rng,
+) -> Result<()> {
     let (input_slots, output_slots) = call.tensors.split_at(inputs.len());
     for (slot, output) in output_slots.iter().zip(outputs) {
         if let count @ 1.. = elements::count_poisoned(output) {
             return Err(error!("{count} elements of `{}` were not written", slot.name));
         }
     }
-    for sample in samples(call, random) {
+    for sample in if work <= WHOLE_WORK { vec![Sample::new()] } else { samples(call, random) } {
         let parts = input_slots.iter().zip(inputs).map(|(slot, input)| input.window(&ranges(slot, &sample)));
         let layouts = output_slots.iter().map(|slot| {
             Layout::row_major(slot.layout.dtype, ranges(slot, &sample).iter().map(Range::len).collect())
@@ -70,9 +75,6 @@ fn terms(call: &Call) -> usize {
 }
 
 fn samples(call: &Call, random: &mut Rng) -> Vec<Sample> {
-    if Work::of(call).amount() <= WHOLE_WORK {
-        return vec![Sample::new()];
-    }
     let mut samples = vec![sample(call, |_| 0), sample(call, |last| last)];
     samples.extend((0..RANDOM_SAMPLES).map(|_| sample(call, |last| random.usize(..=last))));
     samples.sort_by_cached_key(|sample| {
@@ -175,6 +177,7 @@ mod tests {
         *last = spoil(f32::from_ne_bytes(*last)).to_ne_bytes();
         check(
             &call,
+            u64::MAX,
             &inputs,
             &[Array::new(output.layout.clone(), Bytes::new(bytes), ByteOrder::NATIVE)?],
             random,

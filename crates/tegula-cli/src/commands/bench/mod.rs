@@ -5,15 +5,12 @@ mod check;
 mod elements;
 mod measure;
 mod table;
-mod work;
 
 use std::time::Duration;
 
 use tegula::Device;
 
-use self::measure::CopyRates;
-use self::table::{Row, Table};
-use self::work::Work;
+use self::table::Table;
 use crate::call::typical::Size;
 use crate::error::{Result, error};
 use crate::progress::Progress;
@@ -66,7 +63,7 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
     let calls = cases::select(options, device)?;
-    let mut table = Table::new(&calls);
+    let table = Table::new(&calls);
     if terminal::print(format_args!("{device}: {}\n\n{}", device.description(), table.heading()))?
         == Reader::Gone
     {
@@ -74,28 +71,20 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
     }
 
     let progress = Progress::counted(String::new(), calls.len());
-    let mut copy_rates = CopyRates::new(device, options.seconds);
     let mut failures = Vec::new();
     for call in &calls {
         let title = table::title(call);
         progress.set_activity(format!("timing {title}"));
-        let work = Work::of(call);
         let outcome = measure::measure(call, device, options.seconds);
-        let ceiling = match (&outcome, work) {
-            (Ok(_), Work::Bytes(bytes)) => copy_rates.near(bytes),
-            _ => None,
-        };
-        let timing = outcome.map_err(|error| failures.push(error.about(title))).ok();
-        if let Some(line) = table.add(Row { call, work, timing, ceiling })
-            && progress.suspend(|| terminal::print(line))? == Reader::Gone
-        {
+        let measured = outcome.map_err(|error| failures.push(error.about(title))).ok();
+        if progress.suspend(|| terminal::print(table.row(call, measured.as_ref())))? == Reader::Gone {
             break;
         }
         progress.advance(1);
     }
     drop(progress);
 
-    terminal::print(table.finish())?;
+    terminal::print(format_args!("\n{}", table::LEGEND))?;
     if device.cuda_index().is_some() {
         terminal::print(
             "Best and median are on the GPU's clock, and leave out the host's cost of a launch.",

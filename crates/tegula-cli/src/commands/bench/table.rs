@@ -1,78 +1,51 @@
 //! The table of results.
 
+use std::time::Duration;
+
+use tegula::Limit;
 use tegula_kernels::catalogue::Value;
 
-use super::measure::Timing;
-use super::work::Work;
+use super::measure::Measurement;
 use crate::array::Order;
 use crate::call::Call;
 use crate::shape;
 
-const LEGEND: &str = "\
+pub(super) const LEGEND: &str = "\
 Each timed result matched the reference device. The first call includes compiling, or loading from the cache.
-The ceiling for GB/s is the fastest copy of about as many bytes, and for GFLOP/s the best rate above.";
+The ceiling for GB/s is a plain stream of about as many bytes, and for GFLOP/s a large product of the type.";
 
-pub(super) struct Row<'a> {
-    pub(super) call: &'a Call,
-    pub(super) work: Work,
-    /// A failed call has none.
-    pub(super) timing: Option<Timing>,
-    /// In the units of the work, a second.
-    pub(super) ceiling: Option<f64>,
-}
-
-impl Row<'_> {
-    fn rate(&self) -> Option<f64> {
-        Some(self.work.amount() / self.timing?.median)
-    }
-}
-
-pub(super) struct Table<'a> {
+pub(super) struct Table {
     /// Of the columns that say what was run.
     widths: [usize; 3],
-    /// Rows that wait until the best rate of operations is known.
-    held: Vec<Row<'a>>,
 }
 
-impl<'a> Table<'a> {
+impl Table {
     pub(super) fn new(calls: &[Call]) -> Self {
         let mut widths = ["kernel", "type", "shape"].map(str::len);
         for labels in calls.iter().map(labels) {
             widths.iter_mut().zip(labels).for_each(|(width, label)| *width = label.len().max(*width));
         }
-        Self { widths, held: Vec::new() }
+        Self { widths }
     }
 
     pub(super) fn heading(&self) -> String {
         self.line(["kernel", "type", "shape"], ["first call", "best", "median", "rate", "of ceiling"])
     }
 
-    /// The row's line, if it can be printed now.
-    pub(super) fn add(&mut self, row: Row<'a>) -> Option<String> {
-        if let Work::Operations(_) = row.work {
-            self.held.push(row);
-            return None;
-        }
-        Some(self.format(&row, row.ceiling))
-    }
-
-    /// The lines that were held back, and the legend.
-    pub(super) fn finish(self) -> String {
-        // A lone row would only be compared with itself.
-        let best = self.held.iter().filter_map(Row::rate).reduce(f64::max).filter(|_| self.held.len() > 1);
-        let lines: String = self.held.iter().map(|row| self.format(row, best) + "\n").collect();
-        format!("{lines}\n{LEGEND}")
-    }
-
-    fn format(&self, row: &Row, ceiling: Option<f64>) -> String {
-        let (Some(Timing { first, median, best }), Some(rate)) = (row.timing, row.rate()) else {
-            return self.line(labels(row.call), ["FAILED", "", "", "", ""]);
+    /// A failed call has no measurement.
+    pub(super) fn row(&self, call: &Call, measured: Option<&Measurement>) -> String {
+        let Some(Measurement { first, timing, work, floor }) = measured else {
+            return self.line(labels(call), ["FAILED", "", "", "", ""]);
         };
-        let unit = if let Work::Bytes(_) = row.work { "GB/s" } else { "GFLOP/s" };
-        let share =
-            ceiling.filter(|&ceiling| ceiling > 0.0).map(|ceiling| format!("{:.0}%", 100.0 * rate / ceiling));
-        let rate = format!("{} {unit}", three_digits(rate / 1e9));
-        self.line(labels(row.call), [time(first), time(best), time(median), rate, share.unwrap_or_default()])
+        let (amount, unit) = match floor.limit() {
+            Limit::Memory => (work.bytes(), "GB/s"),
+            _ if work.product_operations() > 0 => (work.product_operations(), "GFLOP/s"),
+            _ => (work.operations(), "GFLOP/s"),
+        };
+        let median = timing.median().max(Duration::from_nanos(1));
+        let rate = format!("{} {unit}", three_digits(amount as f64 / median.as_secs_f64() / 1e9));
+        let share = format!("{:.0}%", 100.0 * floor.time().div_duration_f64(median));
+        self.line(labels(call), [time(*first), time(timing.best()), time(median), rate, share])
     }
 
     fn line(&self, labels: [impl AsRef<str>; 3], figures: [impl AsRef<str>; 5]) -> String {
@@ -115,7 +88,8 @@ fn labels(call: &Call) -> [String; 3] {
     [kernel.join(" "), dtypes.join(":") + &transposed, sizes.join(" ")]
 }
 
-fn time(seconds: f64) -> String {
+fn time(duration: Duration) -> String {
+    let seconds = duration.as_secs_f64();
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
     let (scale, unit) =
         units.into_iter().find(|&(scale, _)| seconds >= 0.9995 * scale).unwrap_or((1e-9, "ns"));

@@ -1,0 +1,15 @@
+//! Measuring: the work of a launch, its time on any device, and the floor that the device's ceilings give it.
+
+mod ceilings;
+mod copies;
+mod floor;
+mod stopwatch;
+mod timing;
+mod units;
+mod work;
+
+pub(crate) use copies::Copies;
+pub use floor::{Floor, Limit};
+pub(crate) use stopwatch::Stopwatch;
+pub use timing::Timing;
+pub use work::Work;
