@@ -74,8 +74,11 @@ def arrange_moe(args: Any) -> None:
     fill_mxfp4(args.w2, args.s2)
     experts = torch.arange(len(args.expert_map))
     args.expert_map.copy_(torch.where(experts % EXPERTS_PER_LOCAL == 0, experts // EXPERTS_PER_LOCAL, -1))
-    scores = torch.rand(len(args.x), len(experts), generator=torch.Generator().manual_seed(0))
-    args.routes.copy_(scores.topk(TOP).indices)
+    generator = torch.Generator().manual_seed(0)
+    while True:
+        args.routes.copy_(torch.rand(len(args.x), len(experts), generator=generator).topk(TOP).indices)
+        if (args.expert_map[args.routes] >= 0).sum() > 1:  # or there is next to nothing to time
+            return
 
 
 def widen_experts(args: Any) -> None:

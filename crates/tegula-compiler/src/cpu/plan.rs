@@ -93,6 +93,9 @@ pub(crate) struct Tiling {
     /// In tiles.
     pub(crate) row_chunk: u64,
     pub(crate) depth_chunk: u64,
+    /// The depth is cut into this many runs, and a chunk takes its positions from each, so that memory sees a few
+    /// long streams. With more than one, nothing is packed.
+    pub(crate) depth_runs: u32,
     /// For the other axes that are removed, if together they are too long to take whole.
     pub(crate) minor_chunk: Option<u64>,
     /// Whether vectors that are read straight from memory are fetched a chunk of the depth ahead.

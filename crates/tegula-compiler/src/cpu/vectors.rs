@@ -1,12 +1,14 @@
 //! How wide a stage's vectors are, and what each operation on them costs.
 
 use tegula_ir::index::Atom;
-use tegula_ir::{BinaryOp, DType, Elementwise, MathFn, OpKind, UnaryOp, Value};
+use tegula_ir::{Axis, BinaryOp, DType, Elementwise, MathFn, OpKind, UnaryOp, Value};
 
 use super::Isa;
-use crate::survey::Survey;
+use crate::survey::{Step, Survey};
 
 const MAX_LANES: u32 = 32;
+/// The 4-bit elements in 16 bytes.
+pub(crate) const RUN: u32 = 32;
 
 /// As many lanes as one register has for elements of this size.
 pub(crate) fn lanes_for(isa: Isa, element_bytes: usize) -> u32 {
@@ -17,6 +19,17 @@ pub(crate) fn lanes_for(isa: Isa, element_bytes: usize) -> u32 {
 pub(crate) fn width(survey: &Survey<'_>, isa: Isa, values: impl IntoIterator<Item = Value>) -> u32 {
     let data = values.into_iter().filter(|&value| !is_address_arithmetic(survey, value));
     lanes_for(isa, data.map(|value| survey.kernel.dtype(value).bytes()).max().unwrap_or(4))
+}
+
+/// Whether `values` load `f4e2m1`s along `axis` that are widened quickest a [`RUN`] at a time.
+pub(crate) fn widens_runs(survey: &Survey<'_>, isa: Isa, values: &[Value], axis: Axis) -> bool {
+    let is_run = |&value: &Value| {
+        let access = survey.kernel.definition(value).and_then(OpKind::access);
+        survey.kernel.dtype(value) == DType::F4E2M1
+            && access.is_some_and(|access| survey.step(access, axis) == Step::Adjacent)
+    };
+    // AVX-512 has room for a whole table of `f32`s in one register.
+    isa != Isa::Avx512 && values.iter().any(is_run)
 }
 
 /// Whether `value` is a position, a sum or product that the index analysis sees through, or the group of one.

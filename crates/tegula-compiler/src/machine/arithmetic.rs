@@ -167,6 +167,10 @@ impl Builder {
         self.define(self.type_of(total), Expr::AddPairProducts([total, left, right]))
     }
 
+    pub(crate) fn pointer_to(&mut self, address: Reg) -> Reg {
+        self.define(Type::Pointer, Expr::PointerTo(address))
+    }
+
     pub(crate) fn address_of(&mut self, pointer: Reg) -> Reg {
         self.define(Type::scalar(DType::I64), Expr::AddressOf(pointer))
     }

@@ -23,6 +23,8 @@ use tegula_ir::{DType, Elementwise, Scalar};
 pub(crate) use threads::Variables;
 pub(crate) use verify::verify;
 
+pub(crate) const ZERO_BYTES: i64 = 512;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Reg(u32);
 entity_impl!(Reg, "r");
@@ -65,8 +67,10 @@ pub(crate) enum Expr {
     Constant(Scalar),
     /// 0, 1, 2, … across the lanes.
     Iota,
-    /// A pointer to eight bytes of zeros.
+    /// A pointer to [`ZERO_BYTES`] of zeros.
     Zeros,
+    /// A pointer to these bytes.
+    Table(Vec<u8>),
     Splat(Reg),
     /// Never a maths function, and only the casts that `expand_cast` leaves. `Select` also takes pointers.
     Map(Elementwise, SmallVec<[Reg; 3]>),
@@ -74,6 +78,9 @@ pub(crate) enum Expr {
     /// The lanes of an `f32` table that the low four bits of each `u32` choose. A table of eight stands for itself
     /// followed by its negation.
     LookUp(Reg, Reg),
+    /// The 32 `f32`s that the nibbles of 16 bytes choose from a table of `bf16`s. The table is two vectors, of the
+    /// low bytes and of the high bytes.
+    LookUpRun([Reg; 3]),
     /// An `f32` total plus two products, of the `bf16` halves of two `u32`s. Subnormals count as zero.
     AddPairProducts([Reg; 3]),
     /// Picks lanes from two vectors laid end to end.
@@ -82,6 +89,7 @@ pub(crate) enum Expr {
     /// A pointer moved by a number of bytes. It may point anywhere.
     Offset(Reg, Reg),
     AddressOf(Reg),
+    PointerTo(Reg),
     /// Only a vector has a mask, and the lanes that it leaves out are zero.
     /// Loads with one `epoch` see the same memory.
     Load {
@@ -214,18 +222,20 @@ pub(crate) struct Program {
 impl Expr {
     /// Literals belong to no block, and emitters write them out where they are used.
     pub(crate) fn is_literal(&self) -> bool {
-        matches!(self, Self::Constant(_) | Self::Iota | Self::Zeros)
+        matches!(self, Self::Constant(_) | Self::Iota | Self::Zeros | Self::Table(_))
     }
 
     pub(crate) fn operands(&self) -> SmallVec<[Reg; 3]> {
         match self {
-            Self::Constant(_) | Self::Iota | Self::Zeros => SmallVec::new(),
-            Self::Splat(x) | Self::Lane(x, _) | Self::AddressOf(x) => SmallVec::from_slice(&[*x]),
+            Self::Constant(_) | Self::Iota | Self::Zeros | Self::Table(_) => SmallVec::new(),
+            Self::Splat(x) | Self::Lane(x, _) | Self::AddressOf(x) | Self::PointerTo(x) => {
+                SmallVec::from_slice(&[*x])
+            }
             Self::ScaleByPowerOfTwo(x, y) | Self::Shuffle(x, y, _) | Self::Offset(x, y) => {
                 SmallVec::from_slice(&[*x, *y])
             }
             Self::LookUp(table, index) => SmallVec::from_slice(&[*table, *index]),
-            Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
+            Self::LookUpRun(operands) | Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
             Self::Map(_, operands) | Self::Intrinsic(_, operands) => operands.clone(),
             Self::Load { place, .. } => place.operands().collect(),
         }

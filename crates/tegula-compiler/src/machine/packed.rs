@@ -3,7 +3,7 @@
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{BinaryOp, DType, Elementwise};
 
-use super::{Builder, Expr, Reg};
+use super::{Builder, Expr, Reg, Type};
 
 /// How far back the low bits of an index are followed.
 const REACH: u32 = 6;
@@ -71,6 +71,15 @@ impl Builder {
             _ => return None,
         };
         Some(self.define(self.type_of(table), Expr::LookUp(table, index)))
+    }
+
+    pub(crate) fn table(&mut self, bytes: Vec<u8>) -> Reg {
+        self.define(Type::Pointer, Expr::Table(bytes))
+    }
+
+    pub(crate) fn look_up_run(&mut self, [low, high]: [Reg; 2], bytes: Reg) -> Reg {
+        let ty = Type::Data { dtype: DType::F32, lanes: 2 * self.lanes(bytes) };
+        self.define(ty, Expr::LookUpRun([low, high, bytes]))
     }
 
     /// `u32`s whose low four bits are the elements.

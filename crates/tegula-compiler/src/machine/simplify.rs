@@ -8,12 +8,7 @@ use super::{Builder, Expr, Reg, Type};
 impl Builder {
     /// `pointer` moved by `bytes`.
     pub(crate) fn offset(&mut self, pointer: Reg, bytes: Reg) -> Reg {
-        let (base, earlier) = match self.expr(pointer) {
-            Some(&Expr::Offset(base, bytes)) => {
-                self.as_int(bytes).map_or((pointer, 0), |bytes| (base, bytes))
-            }
-            _ => (pointer, 0),
-        };
+        let (base, earlier) = self.split_displacement(pointer);
         let (variable, constant) = self.split_addend(bytes);
         let moved = variable.map_or(base, |bytes| self.define(Type::Pointer, Expr::Offset(base, bytes)));
         match earlier.wrapping_add(constant) {
@@ -22,6 +17,16 @@ impl Builder {
                 let displacement = self.int(displacement);
                 self.define(Type::Pointer, Expr::Offset(moved, displacement))
             }
+        }
+    }
+
+    /// A pointer as another one plus a constant.
+    pub(crate) fn split_displacement(&self, pointer: Reg) -> (Reg, i64) {
+        match self.expr(pointer) {
+            Some(&Expr::Offset(base, bytes)) => {
+                self.as_int(bytes).map_or((pointer, 0), |bytes| (base, bytes))
+            }
+            _ => (pointer, 0),
         }
     }
 

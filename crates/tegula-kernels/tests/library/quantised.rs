@@ -104,4 +104,5 @@ fn linear_mxfp4() {
 fn linear_mxfp4_keeps_weights_that_are_out_of_range_of_its_input() {
     check_linear::<f16>([5, 7, 64], -30, 1e4);
     check_linear::<f32>([1, 7, 64], -127, 1e30);
+    check_linear::<f32>([1, 7, 64], 122, 1e-30);
 }

@@ -4,9 +4,9 @@ use tegula_ir::scalar::evaluate;
 use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, Scalar, UnaryOp};
 
 use super::Emitter;
-use super::syntax::{Operand, constant, lane_list, overload, type_name, vector_of};
+use super::syntax::{Operand, constant, overload, type_name, vector_of};
 use crate::cpu::Isa;
-use crate::machine::{Reg, Type};
+use crate::machine::{Expr, Reg, Type};
 
 impl Emitter<'_> {
     pub(super) fn elementwise(&mut self, op: Elementwise, regs: &[Reg], result: Type) -> Operand {
@@ -14,6 +14,11 @@ impl Emitter<'_> {
         match op {
             Elementwise::Unary(op) => self.unary(op, &operands[0], ty),
             Elementwise::Binary(op) if ty.dtype().is_float() => self.float_binary(op, regs[0], regs[1]),
+            Elementwise::Binary(op @ (BinaryOp::Div | BinaryOp::Rem))
+                if let Some(Expr::Splat(divisor)) = self.program.regs[regs[1]].expr =>
+            {
+                self.divide_by_scalar(op == BinaryOp::Rem, &operands, divisor, ty)
+            }
             Elementwise::Binary(op) => self.integer_binary(op, &operands[0], &operands[1], ty),
             Elementwise::Compare(op) => self.compare(op, &operands[0], &operands[1], ty),
             Elementwise::MulAdd if ty.dtype().is_float() => self.overloaded("fma", &operands, ty),
@@ -51,25 +56,7 @@ impl Emitter<'_> {
         self.intrinsic(&type_name(ty), &format!("x86.avx512.mask.scalef.{kind}.{bits}"), &arguments)
     }
 
-    /// `vpermps`. With eight lanes the sign is flipped afterwards, by an `xor` with the whole index. The table is
-    /// prepared so that the index's other bits cancel.
-    pub(super) fn look_up(&mut self, table: Operand, index: Operand, ty: Type) -> Operand {
-        let (name, words) = (type_name(ty), Type::Data { dtype: DType::U32, lanes: ty.lanes() });
-        if ty.lanes() == 16 {
-            return self.intrinsic(&name, "x86.avx512.permvar.sf.512", &[table, index]);
-        }
-        let (bits, numbers) = (
-            self.convert("bitcast", &table, &index.ty),
-            lane_list(DType::U32, (0..8).map(|lane| lane << 28)),
-        );
-        let prepared = self.instruction("xor", &bits, &numbers);
-        let found = self.intrinsic(&index.ty, "x86.avx2.permd", &[prepared, index.clone()]);
-        let on_top = self.instruction("shl", &index, &integer(28, words));
-        let signed = self.instruction("xor", &found, &on_top);
-        self.convert("bitcast", &signed, &name)
-    }
-
-    fn instruction(&mut self, opcode: &str, left: &Operand, right: &Operand) -> Operand {
+    pub(super) fn instruction(&mut self, opcode: &str, left: &Operand, right: &Operand) -> Operand {
         self.assign(&left.ty, format!("{opcode} {left}, {}", right.name))
     }
 
@@ -161,6 +148,35 @@ impl Emitter<'_> {
         self.instruction(opcode, left, right)
     }
 
+    /// A vector is divided a lane at a time, unless the divisor turns out to be a power of two, as the size of a
+    /// page or a group mostly is.
+    fn divide_by_scalar(&mut self, remainder: bool, operands: &[Operand], scalar: Reg, ty: Type) -> Operand {
+        let (one_ty, scalar) = (self.ty(scalar), self.operand(scalar));
+        let (dividend, divisor, signed) = (&operands[0], &operands[1], ty.dtype().is_signed_integer());
+        let below = self.instruction("add", &scalar, &integer(-1, one_ty));
+        let shared = self.instruction("and", &scalar, &below);
+        let has_one_bit = self.compare(CompareOp::Eq, &shared, &integer(0, one_ty), one_ty);
+        let is_positive = self.compare(CompareOp::Gt, &scalar, &integer(0, one_ty), one_ty);
+        let is_power = self.instruction("and", &has_one_bit, &is_positive);
+        let mut results = self.either(&is_power, |this, is_power| {
+            if !is_power {
+                return vec![this.divide(remainder, dividend, divisor, ty)];
+            }
+            let count = this.overloaded("cttz", &[scalar.clone(), Operand::new("i1", true)], one_ty);
+            let [count, below] = [&count, &below].map(|scalar| this.splat(scalar, ty));
+            let is_negative = this.compare(CompareOp::Lt, dividend, &integer(0, ty), ty);
+            let raised = this.instruction("add", dividend, &below);
+            let towards_zero = this.select(&is_negative, &raised, dividend);
+            let quotient = this.instruction(if signed { "ashr" } else { "lshr" }, &towards_zero, &count);
+            if !remainder {
+                return vec![quotient];
+            }
+            let taken = this.instruction("shl", &quotient, &count);
+            vec![this.instruction("sub", dividend, &taken)]
+        });
+        results.remove(0)
+    }
+
     /// Divides by 1 wherever the processor would trap, and then puts the answer right.
     fn divide(&mut self, remainder: bool, dividend: &Operand, divisor: &Operand, ty: Type) -> Operand {
         let (signed, zero) = (ty.dtype().is_signed_integer(), integer(0, ty));
@@ -241,6 +257,6 @@ impl Emitter<'_> {
     }
 }
 
-fn integer(value: i64, ty: Type) -> Operand {
+pub(super) fn integer(value: i64, ty: Type) -> Operand {
     constant(Scalar::from_bits(ty.dtype(), value.cast_unsigned()), ty.lanes())
 }

@@ -7,6 +7,7 @@ mod control;
 mod elementwise;
 mod memory;
 mod syntax;
+mod widening;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,7 +15,7 @@ use tegula_ir::DType;
 
 use self::syntax::{Operand, type_name};
 use super::{ENTRY_SYMBOL, Isa, Target};
-use crate::machine::{Expr, Program, Reg, Type};
+use crate::machine::{Expr, Program, Reg, Type, ZERO_BYTES};
 
 pub(crate) fn emit(program: &Program, target: &Target) -> String {
     let mut emitter = Emitter {
@@ -35,16 +36,24 @@ pub(crate) fn emit(program: &Program, target: &Target) -> String {
     );
     let Emitter { finished, declarations, .. } = emitter;
     let declarations: String = declarations.into_iter().map(|declaration| declaration + "\n").collect();
+    let tables: String =
+        program.regs.iter().filter_map(|(reg, def)| define_table(reg, def.expr.as_ref()?)).collect();
     let features = if target.multiplies_bf16_pairs { "\"target-features\"=\"+avx512bf16\" " } else { "" };
     let bits = target.isa.vector_bytes() * 8;
     format!(
         "{finished}{declarations}\n\
-         @zeros = private constant i64 0\n\
+         {tables}@zeros = private constant [{ZERO_BYTES} x i8] zeroinitializer, align 64\n\
          attributes #0 = {{ nounwind {features}\"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
          \"prefer-vector-width\"=\"{bits}\" \"probe-stack\"=\"inline-asm\" \"no-builtins\" }}\n\
          !0 = !{{i32 1}}\n",
         target.tuning
     )
+}
+
+fn define_table(reg: Reg, expr: &Expr) -> Option<String> {
+    let Expr::Table(bytes) = expr else { return None };
+    let text: String = bytes.iter().map(|byte| format!("\\{byte:02X}")).collect();
+    Some(format!("@{reg} = private constant [{} x i8] c\"{text}\", align 64\n", bytes.len()))
 }
 
 struct Emitter<'a> {
@@ -132,6 +141,7 @@ impl Emitter<'_> {
         match &self.program.regs[reg].expr {
             Some(Expr::Constant(value)) => syntax::constant(*value, ty.lanes()),
             Some(Expr::Zeros) => Operand::new("ptr", "@zeros"),
+            Some(Expr::Table(_)) => Operand::new("ptr", format!("@{reg}")),
             Some(Expr::Iota) => syntax::lane_list(ty.dtype(), 0..ty.lanes()),
             _ => self
                 .function
@@ -149,15 +159,17 @@ impl Emitter<'_> {
     fn expression(&mut self, ty: Type, expr: &Expr) -> Option<Operand> {
         let name = type_name(ty);
         Some(match *expr {
-            Expr::Constant(_) | Expr::Iota | Expr::Zeros | Expr::Intrinsic(..) => return None,
-            Expr::Splat(value) => {
-                let first = self
-                    .assign(&name, format!("insertelement {name} poison, {}, i32 0", self.operand(value)));
-                self.shuffle(&first, &first, ty, &vec![0; ty.lanes() as usize])
+            Expr::Constant(_) | Expr::Iota | Expr::Zeros | Expr::Table(_) | Expr::Intrinsic(..) => {
+                return None;
             }
+            Expr::Splat(value) => self.splat(&self.operand(value), ty),
+            Expr::Map(..) if let Some(halves) = self.as_loaded_high_halves(expr) => self.raise_halves(halves),
             Expr::Map(op, ref operands) => self.elementwise(op, operands, ty),
             Expr::ScaleByPowerOfTwo(x, n) => self.scale(self.operand(x), self.operand(n), ty),
             Expr::LookUp(table, index) => self.look_up(self.operand(table), self.operand(index), ty),
+            Expr::LookUpRun([low, high, bytes]) => {
+                self.look_up_run([low, high].map(|table| self.operand(table)), &self.operand(bytes))
+            }
             Expr::AddPairProducts([total, left, right]) => {
                 let [left, right] =
                     [left, right].map(|pairs| self.convert("bitcast", &self.operand(pairs), "<32 x bfloat>"));
@@ -171,8 +183,15 @@ impl Emitter<'_> {
             }
             Expr::Offset(pointer, bytes) => self.offset(&self.operand(pointer), &self.operand(bytes)),
             Expr::AddressOf(pointer) => self.convert("ptrtoint", &self.operand(pointer), "i64"),
+            Expr::PointerTo(address) => self.convert("inttoptr", &self.operand(address), "ptr"),
             Expr::Load { place, .. } => self.load(place, ty),
         })
+    }
+
+    fn splat(&mut self, scalar: &Operand, ty: Type) -> Operand {
+        let name = type_name(ty);
+        let first = self.assign(&name, format!("insertelement {name} poison, {scalar}, i32 0"));
+        self.shuffle(&first, &first, ty, &vec![0; ty.lanes() as usize])
     }
 
     fn shuffle(&mut self, first: &Operand, second: &Operand, ty: Type, picks: &[u32]) -> Operand {

@@ -6,7 +6,7 @@ use super::Lowering;
 use super::buffer::stored_as;
 use super::cursor::Cursor;
 use super::evaluate::{Elements, Evaluated};
-use crate::machine::{Control, Place, Reg, Statement, Type};
+use crate::machine::{Control, Place, Reg, Statement, Type, ZERO_BYTES};
 
 /// Up to this stride, whole vectors and shuffles beat a gather or a scatter.
 const MAX_SHUFFLED_STRIDE: i64 = 4;
@@ -56,6 +56,14 @@ impl Lowering<'_> {
             (Some(0), _) if is_uniform => {
                 let pointer = self.element_or_zero(&footprint);
                 self.code.load(Type::scalar(stored), Place::at(pointer), floor)
+            }
+            (Some(1), _)
+                if let Some(allowed) = footprint.allowed
+                    && is_uniform
+                    && cursor.is_whole() =>
+            {
+                let pointer = self.vector_or_zeros(footprint.pointer, allowed, ty);
+                self.code.load(ty, Place::at(pointer), floor)
             }
             (Some(1), mask) => self.code.load(ty, Place { mask, ..Place::at(footprint.pointer) }, floor),
             (Some(-1), mask) => {
@@ -147,11 +155,16 @@ impl Lowering<'_> {
     /// `0 <= index < extent`
     pub(super) fn is_within(&mut self, index: Reg, extent: Value) -> Reg {
         let extent = self.scalar(extent);
+        self.is_below(index, extent)
+    }
+
+    /// The same, for an extent in a register.
+    pub(super) fn is_below(&mut self, index: Reg, extent: Reg) -> Reg {
         let [index, extent] = [index, extent].map(|signed| self.code.cast(signed, DType::U64));
         self.code.compare(CompareOp::Lt, index, extent)
     }
 
-    fn footprint(&mut self, access: &Access, evaluated: &Evaluated, cursor: &Cursor) -> Footprint {
+    pub(super) fn footprint(&mut self, access: &Access, evaluated: &Evaluated, cursor: &Cursor) -> Footprint {
         let tensor = self.tensors[access.tensor].clone();
         let (mut terms, mut step, mut scattered) = (Vec::new(), self.code.int(0), None);
         let packed = self.survey.class.packed_dimension(self.kernel, access.tensor);
@@ -211,6 +224,18 @@ impl Lowering<'_> {
             *stride = self.code.select(allowed, *stride, still);
         }
         self.indexed(start, &inner)
+    }
+
+    /// A vector that is read whole or not at all needs no mask, and its neighbours share the choice.
+    fn vector_or_zeros(&mut self, pointer: Reg, allowed: Reg, ty: Type) -> Reg {
+        let room = ZERO_BYTES - i64::from(ty.lanes()) * ty.dtype().bytes() as i64;
+        let (start, displacement) = match self.code.split_displacement(pointer) {
+            (start, displacement) if (0..=room).contains(&displacement) => (start, displacement),
+            _ => (pointer, 0),
+        };
+        let (zeros, displacement) = (self.code.zeros(), self.code.int(displacement));
+        let chosen = self.code.select(allowed, start, zeros);
+        self.code.offset(chosen, displacement)
     }
 
     /// Elements from each lane's to the next one's, if that is a constant.

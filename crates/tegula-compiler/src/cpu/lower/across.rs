@@ -91,9 +91,10 @@ impl<'a> Lowering<'a> {
         self.for_each(&others.difference(&sharing), &whole, |this, cursor| {
             this.for_windows(lane, tiling.lane_chunk * nest.tile_width(), cursor, |this, cursor| {
                 let [is_fresh, is_last] = [fold.addend.is_none(), true].map(|truth| this.code.literal(truth));
+                let cursor = this.first_run(tiling, cursor);
                 this.for_chunks(
                     &nest.chunked,
-                    cursor,
+                    &cursor,
                     Chunk { is_fresh, is_last, panels: None },
                     &mut |this, cursor, mut chunk| {
                         chunk.panels = panel_operand.map(|operand| this.pack_panels(&nest, operand, cursor));
@@ -102,6 +103,16 @@ impl<'a> Lowering<'a> {
                 );
             });
         });
+    }
+
+    /// Chunks are cut from the first run of the depth, and each of its positions stands for one in every run.
+    fn first_run(&mut self, tiling: &Tiling, cursor: &Cursor) -> Cursor {
+        if tiling.depth_runs == 1 {
+            return cursor.clone();
+        }
+        let (start, end) = self.range(tiling.depth, cursor);
+        let run = self.run_length((start, end), tiling.depth_runs);
+        cursor.within(tiling.depth, (start, self.code.add(start, run)), u64::MAX)
     }
 
     fn nest<'n>(

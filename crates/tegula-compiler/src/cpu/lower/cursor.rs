@@ -45,7 +45,7 @@ impl Cursor {
         cursor
     }
 
-    fn within(&self, axis: Axis, range: (Reg, Reg), size: u64) -> Self {
+    pub(super) fn within(&self, axis: Axis, range: (Reg, Reg), size: u64) -> Self {
         let mut cursor = self.clone();
         cursor.windows.push(Window { axis, range, size });
         cursor
@@ -80,6 +80,11 @@ impl Cursor {
         self.lanes.as_ref().map_or(1, |lanes| lanes.width)
     }
 
+    /// Whether all its lanes are known to exist.
+    pub(super) fn is_whole(&self) -> bool {
+        self.lanes.as_ref().is_none_or(|lanes| lanes.count.is_none())
+    }
+
     pub(super) fn lane(&self) -> Option<Axis> {
         self.lanes.as_ref().map(|lanes| lanes.axis)
     }
@@ -111,6 +116,12 @@ impl Lowering<'_> {
         }
         let (ahead, last) = (self.code.add_int(position, offset.into()), self.code.add_int(end, -1));
         self.code.min(ahead, last)
+    }
+
+    /// The length of each run, if `range` is cut into `runs` of them and only the last may be short.
+    pub(super) fn run_length(&mut self, (start, end): (Reg, Reg), runs: u32) -> Reg {
+        let (length, runs) = (self.code.sub(end, start), self.code.size(runs));
+        self.code.div_ceil(length, runs)
     }
 
     /// The cursor, with at most `size` positions of `axis` from `start` left to visit.

@@ -21,7 +21,12 @@ pub(super) enum Elements {
 
 pub(super) type Evaluated = HashMap<Value, Elements>;
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    /// The definition of a value that is worked out from its operands.
+    pub(super) fn computed(&self, value: Value) -> Option<&'a OpKind> {
+        self.kernel.definition(value).filter(|_| matches!(self.bindings[value], Binding::Unbound))
+    }
+
     /// A value that has no axes with loops.
     pub(super) fn scalar(&mut self, value: Value) -> Reg {
         match self.bindings[value] {
@@ -45,6 +50,7 @@ impl Lowering<'_> {
             let elements = match self.bindings[value].clone() {
                 Binding::Register(reg) => Elements::Plain(reg),
                 Binding::Buffer(buffer) => Elements::Plain(self.read(&buffer, cursor)),
+                Binding::Rows(rows) => Elements::Plain(self.read_rows(value, &rows, cursor)),
                 Binding::Unbound => self.compute(value, &evaluated, cursor),
             };
             evaluated.insert(value, elements);
@@ -103,6 +109,9 @@ impl Lowering<'_> {
                 }
                 if let Some(group) = self.shared_group(value, operands[0], cursor) {
                     return Elements::Plain(group);
+                }
+                if let Some(run) = self.look_up_run(value, evaluated, cursor) {
+                    return Elements::Plain(run);
                 }
                 let operands: Vec<Reg> =
                     operands.into_iter().map(|operand| self.plain(operand, cursor)).collect();

@@ -10,6 +10,9 @@ use super::{Binding, Lowering};
 use crate::machine::Reg;
 use crate::rewrite::is_zero;
 
+/// Shuffles cost least within this many aligned bytes of a register.
+const CHEAP_SHUFFLE_BYTES: u32 = 16;
+
 pub(super) struct Fold<'f> {
     pub(super) stage: OpId,
     pub(super) result: Value,
@@ -102,13 +105,28 @@ impl Lowering<'_> {
 
     /// The state after the elements at the cursor. Positions must come in order within each lane.
     pub(super) fn accumulate(&mut self, fold: &Fold<'_>, state: &[Reg], cursor: &Cursor) -> Vec<Reg> {
+        let terms = self.terms(fold, cursor);
+        self.add_terms(fold, state, &terms, cursor)
+    }
+
+    /// Works out the terms at the cursor, and writes the side outputs.
+    pub(super) fn terms(&mut self, fold: &Fold<'_>, cursor: &Cursor) -> Vec<Reg> {
         let evaluated = self.evaluate_all(fold.values(), cursor);
         for (value, buffer) in fold.side_outputs {
             let elements = self.plain(evaluated[value], cursor);
             self.write(buffer, cursor, elements);
         }
-        let terms: Vec<Reg> = fold.terms.iter().map(|term| self.plain(evaluated[term], cursor)).collect();
-        let next = match (fold.searched, fold.op.combiner(), &terms[..]) {
+        fold.terms.iter().map(|term| self.plain(evaluated[term], cursor)).collect()
+    }
+
+    pub(super) fn add_terms(
+        &mut self,
+        fold: &Fold<'_>,
+        state: &[Reg],
+        terms: &[Reg],
+        cursor: &Cursor,
+    ) -> Vec<Reg> {
+        let next = match (fold.searched, fold.op.combiner(), terms) {
             (Some(axis), ..) => {
                 let (distance, wins) = (
                     self.distance(axis, fold.state[1], cursor),
@@ -169,13 +187,61 @@ impl Lowering<'_> {
         vec![best, self.combine_lanes(BinaryOp::Minimum, distances)]
     }
 
-    /// A balanced tree, over the vectors and then over the lanes.
-    fn combine_lanes(&mut self, combiner: BinaryOp, mut vectors: Vec<Reg>) -> Reg {
+    /// Joins the lanes of each row's vectors, which are not a search's. Each step halves the lanes of two vectors
+    /// and packs them into one, so that rows share the work:
+    ///
+    /// ```text
+    /// [a b c d], [e f g h]   ⟶   [a b e f] + [c d g h]
+    /// ```
+    pub(super) fn merge_rows(&mut self, fold: &Fold<'_>, rows: Vec<Vec<Reg>>) -> Vec<Reg> {
+        let (combiner, count) = (fold.op.combiner().unwrap_or(BinaryOp::Add), rows.len());
+        let width = self.code.lanes(rows[0][0]);
+        // Each vector comes with the row of each of its lanes.
+        let start = |(row, vectors)| (self.combine_vectors(combiner, vectors), vec![row; width as usize]);
+        let mut vectors: Vec<(Reg, Vec<usize>)> = rows.into_iter().enumerate().map(start).collect();
+        let near = width.min(CHEAP_SHUFFLE_BYTES / fold.state[0].bytes() as u32);
+        let steps = (1..=near.ilog2())
+            .map(|step| (near >> step, near))
+            .chain(std::iter::repeat_n((near, width), (width / near).ilog2() as usize));
+        for (piece, span) in steps {
+            let even = move |lane: u32| {
+                let (side, place) = (lane % span / (span / 2), lane % (span / 2));
+                side * width + lane / span * span + place / piece * 2 * piece + place % piece
+            };
+            let mut halve = |pair: &[(Reg, Vec<usize>)]| {
+                let ((first, first_rows), (second, second_rows)) = (&pair[0], &pair[pair.len() - 1]);
+                let [evens, odds] = [0, piece]
+                    .map(|skip| self.code.shuffle(*first, *second, (0..width).map(|lane| even(lane) + skip)));
+                let rows = [&first_rows[..], second_rows].concat();
+                (
+                    self.code.binary(combiner, evens, odds),
+                    (0..width).map(|lane| rows[even(lane) as usize]).collect(),
+                )
+            };
+            vectors = vectors.chunks(2).map(&mut halve).collect();
+        }
+        let place = |row| {
+            vectors
+                .iter()
+                .find_map(|(vector, rows)| Some((*vector, rows.iter().position(|&own| own == row)?)))
+        };
+        (0..count)
+            .filter_map(place)
+            .map(|(vector, lane)| self.code.shuffle(vector, vector, [lane as u32]))
+            .collect()
+    }
+
+    /// A balanced tree.
+    fn combine_vectors(&mut self, combiner: BinaryOp, mut vectors: Vec<Reg>) -> Reg {
         while let [left, right, ..] = vectors[..] {
             vectors.drain(..2);
             vectors.push(self.code.binary(combiner, left, right));
         }
-        let mut vector = vectors[0];
+        vectors[0]
+    }
+
+    fn combine_lanes(&mut self, combiner: BinaryOp, vectors: Vec<Reg>) -> Reg {
+        let mut vector = self.combine_vectors(combiner, vectors);
         while let width @ 2.. = self.code.lanes(vector) {
             let [low, high] =
                 [0..width / 2, width / 2..width].map(|half| self.code.shuffle(vector, vector, half));

@@ -24,6 +24,8 @@ pub(super) struct LaneLoop<'a> {
     pub(super) width: u32,
     /// Vectors in each step of the interior.
     pub(super) unroll: u32,
+    /// The body gets the vectors of such a step as one.
+    pub(super) is_joined: bool,
     /// The loads and stores that the body makes.
     pub(super) accesses: Vec<&'a Access>,
     /// A store whose vectors are to be aligned in the interior. It must be adjacent along the axis.
@@ -156,7 +158,9 @@ impl<'a> Lowering<'a> {
                 {
                     this.prefetch(ahead, &cursor.at(axis, first), width * lanes.unroll);
                 }
-                let vectors = (0..lanes.unroll).map(|number| {
+                let (count, width) =
+                    if lanes.is_joined { (1, width * lanes.unroll) } else { (lanes.unroll, width) };
+                let vectors = (0..count).map(|number| {
                     let position = this.code.add_int(first, (number * width).into());
                     let whole =
                         |cursor: &Cursor| cursor.vector_at(axis, position, width, None).knowing(&inside);
@@ -193,11 +197,19 @@ impl<'a> Lowering<'a> {
         for bound @ (index, extent) in self.bounds_along(&lanes.accesses, lanes.axis) {
             let is_settled =
                 self.open_axes(self.kernel.axes_of(index), &cursors[0]).without(lanes.axis).is_empty();
-            let Some(slope) = self.small_slope(index, lanes.axis).filter(|_| is_settled) else { continue };
+            // A group lies within its extent while the position lies within that many groups.
+            let (position, shift) = self.survey.as_group(index).unwrap_or((index, 0));
+            let Some(slope) = self.small_slope(position, lanes.axis).filter(|_| is_settled) else { continue };
+            let extent = self.scalar(extent);
+            let extent = if shift == 0 { extent } else { self.positions_in_groups(extent, shift) };
             for cursor in cursors {
-                let first = self.evaluate_form(&self.survey.forms.get(index), &cursor.at(lanes.axis, start));
-                let extent = self.scalar(extent);
-                let (from, to) = self.steps_within(first, slope, extent);
+                let first =
+                    self.evaluate_form(&self.survey.forms.get(position), &cursor.at(lanes.axis, start));
+                let (mut from, to) = self.steps_within(first, slope, extent);
+                // A group's position is never negative.
+                if position != index && slope > 0 {
+                    from = self.code.int(0);
+                }
                 (skipped, length) = (self.code.max(skipped, from), self.code.min(length, to));
             }
             inside.push(bound);
@@ -220,6 +232,12 @@ impl<'a> Lowering<'a> {
         (inside.into(), (low, high))
     }
 
+    fn positions_in_groups(&mut self, groups: Reg, shift: u32) -> Reg {
+        let most = self.code.int(MAX_INDEX >> shift);
+        let groups = self.code.min(groups, most);
+        self.code.mul_int(groups, 1 << shift)
+    }
+
     /// The distinct unproven bounds of those `accesses` that move along `axis`.
     pub(super) fn bounds_along(&self, accesses: &[&Access], axis: Axis) -> BTreeSet<(Value, Value)> {
         let moves =
@@ -233,8 +251,12 @@ impl<'a> Lowering<'a> {
 
     /// A range of steps `t` in which `0 <= first + slope · t < extent`.
     fn steps_within(&mut self, first: Reg, slope: i64, extent: Reg) -> (Reg, Reg) {
+        let [zero, least, most] = [0, -MAX_INDEX, MAX_INDEX].map(|bound| self.code.int(bound));
+        if slope == 0 {
+            let is_within = self.is_below(first, extent);
+            return (zero, self.code.select(is_within, most, zero));
+        }
         let code = &mut self.code;
-        let [zero, least, most] = [0, -MAX_INDEX, MAX_INDEX].map(|bound| code.int(bound));
         // So far out, no axis is long enough to come back.
         let first = code.max(first, least);
         let mut first = code.min(first, most);
@@ -246,12 +268,6 @@ impl<'a> Lowering<'a> {
             let distance = code.sub(bound, first);
             code.max(distance, zero)
         });
-        if slope == 0 {
-            let [is_above, has_room] = [(CompareOp::Eq, below), (CompareOp::Gt, room)]
-                .map(|(op, distance)| code.compare(op, distance, zero));
-            let is_within = code.and(is_above, has_room);
-            return (zero, code.select(is_within, most, zero));
-        }
         let slope = code.int(slope.abs());
         (code.div_ceil(below, slope), code.div_ceil(room, slope))
     }

@@ -20,6 +20,7 @@ mod order;
 mod packed;
 mod pairs;
 mod prefetch;
+mod rows;
 mod scan;
 mod sweep;
 mod tile;
@@ -30,6 +31,7 @@ use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorR
 
 use self::buffer::{Arena, Buffer};
 use self::cursor::Cursor;
+use self::rows::Rows;
 use super::abi::THREADS_OFFSET;
 use super::plan::{Home, Plan, Schedule, Tiling};
 use super::{Isa, Target};
@@ -68,6 +70,8 @@ enum Binding {
     Unbound,
     Register(Reg),
     Buffer(Buffer),
+    /// A load whose rows have been found.
+    Rows(Rows),
 }
 
 pub(super) fn lower(survey: &Survey<'_>, plan: &Plan, target: &Target) -> Program {
@@ -239,17 +243,20 @@ impl Lowering<'_> {
     fn produce(&mut self, id: OpId, destination: Destination) {
         let side_outputs = self.side_outputs(id);
         self.with_temporaries(|this| {
-            match (&this.plan.stages[id].schedule, this.plan.stages[id].lane, &destination) {
-                (Schedule::Across(tiling), Some(lane), _) => {
-                    let fold = this.fold(id, &side_outputs);
-                    this.fold_across(&fold, lane, tiling, &destination);
+            let rows = this.locate_rows(id);
+            this.with_bindings(rows, |this| {
+                match (&this.plan.stages[id].schedule, this.plan.stages[id].lane, &destination) {
+                    (Schedule::Across(tiling), Some(lane), _) => {
+                        let fold = this.fold(id, &side_outputs);
+                        this.fold_across(&fold, lane, tiling, &destination);
+                    }
+                    (Schedule::Along { jam }, lane, Destination::Buffer(buffer)) => {
+                        let fold = this.fold(id, &side_outputs);
+                        this.fold_along(&fold, lane, jam, buffer);
+                    }
+                    _ => this.scan(id, &destination),
                 }
-                (Schedule::Along { jam }, lane, Destination::Buffer(buffer)) => {
-                    let fold = this.fold(id, &side_outputs);
-                    this.fold_along(&fold, lane, jam, buffer);
-                }
-                _ => this.scan(id, &destination),
-            }
+            });
         });
         side_outputs.into_iter().for_each(|(value, buffer)| self.bind_buffer(value, buffer));
     }

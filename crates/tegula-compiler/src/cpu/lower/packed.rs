@@ -5,16 +5,26 @@
 //! ```text
 //! 0x76543210   ⟶   [0x76543210, 0x07654321, 0x00765432, …]
 //! ```
+//!
+//! A whole [`RUN`] of `f4e2m1`s is looked up at once, in a table that has a row for every `e8m0` scale.
 
-use tegula_ir::{Access, BinaryOp, DType, Elementwise, Value};
+use std::sync::LazyLock;
+
+use tegula_ir::scalar::evaluate;
+use tegula_ir::{Access, BinaryOp, DType, Elementwise, OpKind, Scalar, Value};
 
 use super::Lowering;
 use super::access::Footprint;
 use super::cursor::Cursor;
 use super::evaluate::{Elements, Evaluated};
 use crate::cpu::Isa;
-use crate::cpu::vectors::lanes_for;
+use crate::cpu::vectors::{RUN, lanes_for};
 use crate::machine::{Place, Reg, Type};
+
+/// The bits of the `e8m0` that is 1.
+const UNIT_SCALE: i64 = 127;
+const TABLE_BYTES: u32 = 16;
+static SCALED_NIBBLES: LazyLock<Vec<u8>> = LazyLock::new(scaled_nibbles);
 
 impl Lowering<'_> {
     pub(super) fn load_packed(
@@ -119,4 +129,75 @@ impl Lowering<'_> {
         let lanes = (self.isa != Isa::Neon).then(|| lanes_for(self.isa, 4))?;
         self.code.map_by_table(op, operands, lanes)
     }
+
+    /// `value`, if it is a whole run of `f4e2m1`s from memory, widened and perhaps times one `e8m0`.
+    pub(super) fn look_up_run(
+        &mut self,
+        value: Value,
+        evaluated: &Evaluated,
+        cursor: &Cursor,
+    ) -> Option<Reg> {
+        if cursor.width() != RUN || self.isa == Isa::Avx512 {
+            return None;
+        }
+        let (load, row) = match self.computed(value)? {
+            OpKind::Map(Elementwise::Binary(BinaryOp::Mul), factors) => {
+                let factor = |dtype| factors.iter().find_map(|&factor| self.widened_from(factor, dtype));
+                let (load, scale) = (factor(DType::F4E2M1)?, factor(DType::E8M0)?);
+                let scale = Some(self.plain(evaluated[&scale], cursor))
+                    .filter(|&scale| self.code.lanes(scale) == 1)?;
+                let bits = self.code.map(Elementwise::Bitcast(DType::U8), &[scale]);
+                (load, self.code.cast(bits, DType::I64))
+            }
+            _ => (self.widened_from(value, DType::F4E2M1)?, self.code.int(UNIT_SCALE)),
+        };
+        let bytes = self.bytes_of_run(load, evaluated, cursor)?;
+        let (table, stride) = (self.code.table(SCALED_NIBBLES.clone()), self.code.size(2 * TABLE_BYTES));
+        let row = self.indexed(table, &[(row, stride)]);
+        let halves = [0, TABLE_BYTES].map(|skipped| {
+            let skipped = self.code.size(skipped);
+            let place = Place::at(self.code.offset(row, skipped));
+            self.code.load(Type::Data { dtype: DType::U8, lanes: TABLE_BYTES }, place, 0)
+        });
+        Some(self.code.look_up_run(halves, bytes))
+    }
+
+    fn widened_from(&self, value: Value, from: DType) -> Option<Value> {
+        let OpKind::Map(Elementwise::Cast(DType::F32), operands) = self.computed(value)? else { return None };
+        Some(operands[0]).filter(|&narrow| self.kernel.dtype(narrow) == from)
+    }
+
+    /// The bytes that a load reads, if its lanes are all of them and need no mask.
+    fn bytes_of_run(&mut self, load: Value, evaluated: &Evaluated, cursor: &Cursor) -> Option<Reg> {
+        let access = self.computed(load)?.access()?;
+        let dimension = self.survey.class.packed_dimension(self.kernel, access.tensor)?;
+        let Elements::Ramp { base, step } = evaluated[&access.index[dimension]] else { return None };
+        let footprint = self.footprint(access, evaluated, cursor);
+        let is_whole = self.element_step(&footprint, DType::F4E2M1) == Some(0)
+            && self.lane_mask(&footprint, cursor).is_none()
+            && self.code.as_int(step) == Some(1)
+            && self.code.low_zeros(base) > 0;
+        is_whole.then(|| {
+            let (skipped, floor) =
+                (self.code.group_of(base, 1), self.floor_of(self.kernel.axes_of(load).iter(), cursor));
+            let place = Place::at(self.code.offset(footprint.pointer, skipped));
+            self.code.load(Type::Data { dtype: DType::U8, lanes: RUN / 2 }, place, floor)
+        })
+    }
+}
+
+/// For each `e8m0`, its products with the 16 `f4e2m1`s, which `bf16` holds exactly: their low bytes, then their high.
+fn scaled_nibbles() -> Vec<u8> {
+    let widen = |dtype, bits| evaluate(Elementwise::Cast(DType::F32), &[Scalar::from_bits(dtype, bits)]);
+    let weights: Vec<Scalar> = (0..16).map(|bits| widen(DType::F4E2M1, bits)).collect();
+    let row = |bits| {
+        let scale = widen(DType::E8M0, bits);
+        let product =
+            |&weight: &Scalar| evaluate(Elementwise::Binary(BinaryOp::Mul), &[weight, scale]).bits();
+        let products: Vec<u64> = weights.iter().map(product).collect();
+        [16, 24]
+            .map(|shift| products.iter().map(|product| (product >> shift) as u8).collect::<Vec<u8>>())
+            .concat()
+    };
+    (0..256).flat_map(row).collect()
 }

@@ -8,7 +8,7 @@ use super::buffer::Buffer;
 use super::cursor::Cursor;
 use super::loops::LaneLoop;
 use super::{Binding, Lowering};
-use crate::cpu::vectors;
+use crate::cpu::vectors::{self, RUN};
 use crate::survey::Step;
 
 /// Rows this long are worth a short first vector that aligns the others.
@@ -115,6 +115,9 @@ impl<'a> Lowering<'a> {
         if self.is_cold {
             lanes.unroll = 1;
         }
+        if writes.stores.is_empty() {
+            self.join_runs(&mut lanes, &writes.values(), cursor);
+        }
         if let (Some(stage), Some(first)) = (writes.stage, writes.stores.first()) {
             let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES;
             lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);
@@ -148,10 +151,28 @@ impl<'a> Lowering<'a> {
             axis,
             width,
             unroll: vectors.clamp(1, unroll) as u32,
+            is_joined: false,
             accesses,
             aligned: None,
             is_all_edge: false,
             ahead: Vec::new(),
+        }
+    }
+
+    /// Makes each step of the interior one run of 4-bit elements, if `roots` are worked out quickest that way.
+    pub(super) fn join_runs(&self, lanes: &mut LaneLoop<'a>, roots: &[Value], cursor: &Cursor) {
+        let mut values = self.inputs(roots.iter().copied());
+        values.retain(|&value| matches!(self.bindings[value], Binding::Unbound));
+        let is_adjacent = |access: &&Access| {
+            self.survey.step(access, lanes.axis) <= Step::Adjacent
+                || self.survey.is_shared_along(access, lanes.axis, RUN)
+        };
+        lanes.is_joined = vectors::widens_runs(self.survey, self.isa, &values, lanes.axis)
+            && lanes.width == vectors::lanes_for(self.isa, 4)
+            && lanes.accesses.iter().all(is_adjacent)
+            && self.most_positions(lanes.axis, cursor).is_none_or(|most| most >= RUN.into());
+        if lanes.is_joined {
+            lanes.unroll = RUN / lanes.width;
         }
     }
 

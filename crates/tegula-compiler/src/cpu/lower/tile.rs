@@ -5,6 +5,7 @@ use tegula_ir::{AxisSet, OpId, OpKind, Value};
 use super::across::{Chunk, Finish, Nest};
 use super::buffer::Buffer;
 use super::cursor::{Bounds, Cursor};
+use super::loops::Body;
 use super::{Binding, Lowering};
 use crate::cpu::plan::Tiling;
 use crate::machine::{Control, Reg};
@@ -26,7 +27,7 @@ struct Tile<'t> {
     next_rows: Vec<Reg>,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// One tile: a whole one, or at the end of the lane axis as many narrower ones as it takes.
     pub(super) fn tile(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
         self.code.begin_stable_memory();
@@ -105,7 +106,7 @@ impl Lowering<'_> {
 
     /// The bounds of loads along the lanes that are linear over the whole tile, and whether they hold at its corners.
     fn bounds_over_tile(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> (Bounds, Reg) {
-        let (mut inside, mut holds) = (Vec::new(), self.code.literal(true));
+        let (mut inside, mut holds, whole) = (Vec::new(), self.code.literal(true), Cursor::default());
         for bound @ (index, extent) in
             self.bounds_along(&self.loads_in(&self.inputs(nest.fold.values())), nest.lane)
         {
@@ -115,7 +116,8 @@ impl Lowering<'_> {
             let Some(slopes) = slopes else { continue };
             for is_highest in [false, true] {
                 let corner = slopes.iter().fold(cursor.clone(), |corner, &(axis, slope)| {
-                    let (start, end) = self.range(axis, cursor);
+                    let is_spread = axis == nest.tiling.depth && nest.tiling.depth_runs > 1;
+                    let (start, end) = self.range(axis, if is_spread { &whole } else { cursor });
                     corner
                         .at(axis, if (slope > 0) == is_highest { self.code.add_int(end, -1) } else { start })
                 });
@@ -208,10 +210,7 @@ impl Lowering<'_> {
         let init = self.initial_state(fold, nest.width).repeat(cursors.len());
         let (depth, minor) = (nest.tiling.depth, fold.removed.without(nest.tiling.depth));
         let sums = self.fold_each(&minor, &cursors[0], init, &mut |this, outer, states| {
-            let (range, stride) =
-                (this.range(depth, &outer), this.code.int(if nest.pairs.is_some() { 2 } else { 1 }));
-            let (_, sums) = this.fold_range(range, stride, states, |this, position, states| {
-                let inner = outer.at(depth, position);
+            this.fold_depth(nest, &outer, states, &mut |this, inner, states| {
                 this.prefetch_next_rows(tile, &inner);
                 this.prefetch_streams(nest, &inner, vectors.len());
                 let step = |(cursor, state): (&Cursor, &[Reg])| {
@@ -222,8 +221,7 @@ impl Lowering<'_> {
                     this.accumulate(fold, state, &cursor)
                 };
                 cursors.iter().zip(states.chunks(parts)).flat_map(step).collect()
-            });
-            sums
+            })
         });
         let totals = self.branch(tile.chunk.is_fresh, |this, is_fresh| {
             let add_earlier = |(cursor, sum): (&Cursor, &[Reg])| {
@@ -252,6 +250,32 @@ impl Lowering<'_> {
             }
             Vec::new()
         });
+    }
+
+    /// Visits the cursor's chunk of the depth.
+    fn fold_depth(
+        &mut self,
+        nest: &Nest<'_>,
+        cursor: &Cursor,
+        init: Vec<Reg>,
+        body: Body<'_, 'a, Cursor>,
+    ) -> Vec<Reg> {
+        let Tiling { depth, depth_runs, .. } = *nest.tiling;
+        let (chunk, stride) =
+            (self.range(depth, cursor), self.code.int(if nest.pairs.is_some() { 2 } else { 1 }));
+        let mut visit = |this: &mut Self, position, states| body(this, cursor.at(depth, position), states);
+        if depth_runs == 1 {
+            return self.fold_range(chunk, stride, init, visit).1;
+        }
+        let whole = self.range(depth, &Cursor::default());
+        let run = self.run_length(whole, depth_runs);
+        let mut each_run =
+            |this: &mut Self, first, states| this.fold_range((first, whole.1), run, states, &mut visit).1;
+        if nest.tiling.depth_chunk == 1 {
+            // An empty depth has a chunk too, but that starts at its end.
+            return each_run(self, chunk.0, init);
+        }
+        self.fold_range(chunk, stride, init, each_run).1
     }
 
     fn prefetch_next_rows(&mut self, tile: &Tile<'_>, cursor: &Cursor) {

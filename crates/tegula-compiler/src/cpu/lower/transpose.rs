@@ -199,7 +199,10 @@ impl<'a> Lowering<'a> {
                     this.code.literal(false)
                 };
                 let rows = this.branch(is_whole, |this, is_whole| match is_whole {
-                    true => this.whole_square(value, cursor, [lane, grain], side),
+                    true => {
+                        this.prefetch_next_square(value, cursor, [lane, grain], side);
+                        this.whole_square(value, cursor, [lane, grain], side)
+                    }
                     false => this.staged_square(value, cursor, [lane, grain], side, staging),
                 });
                 let (lane_start, (grain_start, grain_end)) =
@@ -220,6 +223,20 @@ impl<'a> Lowering<'a> {
                 });
             });
         });
+    }
+
+    /// Rows are read only a short way, so the processor would find each too late.
+    fn prefetch_next_square(&mut self, value: Value, cursor: &Cursor, [rows, columns]: [Axis; 2], side: u32) {
+        let (first_row, first_column) = (self.range(rows, cursor).0, self.range(columns, cursor).0);
+        for access in self.loads_in(&self.inputs([value])) {
+            if self.can_prefetch(access, columns, &[rows]) {
+                for number in side..2 * side {
+                    let row = self.code.add_int(first_row, number.into());
+                    let pointer = self.address(access, &cursor.at(rows, row).at(columns, first_column));
+                    self.prefetch_bytes(pointer, 1);
+                }
+            }
+        }
     }
 
     fn largest_side(&self) -> u32 {

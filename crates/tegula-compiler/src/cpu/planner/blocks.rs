@@ -19,6 +19,8 @@ const PACKED_ROWS: u64 = 768;
 /// first cache for the stages after it.
 const RESIDENT_LANES: u64 = 64;
 const RESIDENT_ROWS: u64 = 96;
+/// Rows that are taken together come from far apart in their block, and each should start a long stream.
+const JAMMED_ROWS: u64 = 256;
 /// Another block of rows packs the panels again, which takes as long as this many rows do.
 const ROW_BLOCK_OVERHEAD: u64 = 8;
 /// Another block of lanes only reads the rows again.
@@ -102,7 +104,7 @@ impl<'a> Planner<'a> {
             }
             Schedule::Along { jam } if is_product || !jam.is_empty() => {
                 match jam.iter().find(|jammed| jammed.0 == block) {
-                    Some(&(_, count)) => (64, count.into()),
+                    Some(&(_, count)) => (JAMMED_ROWS, count.into()),
                     None if planned.lane == Some(block) => (1024, 1),
                     None => (1, 1),
                 }
@@ -153,9 +155,14 @@ impl<'a> Planner<'a> {
     fn sizes_for_sweeps(&self, blocks: &AxisSet, stages: &[Inside<'_>]) -> Vec<(Axis, BlockSize)> {
         let lengths = &self.survey.lengths;
         let touched = stages.iter().filter(|stage| !stage.domain.intersection(blocks).is_empty());
-        let heaviest = touched.max_by_key(|stage| lengths.volume(&stage.domain));
+        // A gather visits only the points of its result.
+        let points = |stage: &Inside<'_>| match stage.op.kind {
+            OpKind::Gather { .. } => self.survey.live_axes(stage.op.results[0]),
+            _ => stage.domain.clone(),
+        };
+        let heaviest = touched.max_by_key(|stage| lengths.volume(&points(stage)));
         let mut room =
-            BLOCK_VOLUME / heaviest.map_or(1, |stage| lengths.volume(&stage.domain.difference(blocks)));
+            BLOCK_VOLUME / heaviest.map_or(1, |stage| lengths.volume(&points(stage).difference(blocks)));
         let lane = heaviest.and_then(|stage| self.plan.stages[stage.id].lane);
         let values = heaviest.map_or_else(Vec::new, |stage| self.inputs(stage.op.kind.operands()));
         let across_lanes = |&value: &_| {

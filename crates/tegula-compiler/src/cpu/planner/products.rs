@@ -3,11 +3,12 @@
 //! A reduction counts as a product if it combines two operands that each lack an axis of the other, as
 //! `(a * b).sum(k)` and `((a - b) * (a - b)).sum(k)` do. It gains as much from packing and from register tiles.
 
-use tegula_ir::{Axis, BinaryOp, Elementwise, Op, OpKind, ReduceOp, Region, Source, Value};
+use tegula_ir::{Axis, BinaryOp, Elementwise, Op, OpId, OpKind, ReduceOp, Region, Source, Value};
 
 use super::Planner;
 use super::cost::Extra;
 use super::stages::ACROSS_LANES_SLOTS;
+use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::{self, lanes_for};
 use crate::survey::cone;
 
@@ -17,6 +18,7 @@ const MULTIPLY_SLOTS: f64 = 1.5;
 const SCATTERED_PENALTY: f64 = 8.0;
 /// With no more rows than this, packing an operand costs more than it saves.
 pub(super) const SKINNY_ROWS: u64 = 4;
+const SHORT_AXIS: u64 = 16;
 /// Beyond this much work for each pair of elements, the loads no longer matter.
 const MAX_PAIR_SLOTS: u32 = 6;
 
@@ -109,9 +111,25 @@ impl Planner<'_> {
             Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),
             _ => 0.0,
         };
-        // A tile of one vector needs a load for every multiplication.
-        let loads = if lengths.estimate(lane) <= width.into() { 1.15 } else { 1.0 };
+        // A tile of one vector needs a load for every multiplication, and a short axis may well be no longer.
+        let loads = if lengths.estimate(lane) <= SHORT_AXIS.max(width.into()) { 1.15 } else { 1.0 };
         multiply * loads + packing + strips
+    }
+
+    /// Whether `stage` is a product that packs nothing, and would work `operand` out for each of many rows of the other.
+    pub(super) fn rereads(&self, stage: OpId, operand: Value) -> bool {
+        let packs =
+            matches!(self.plan.stages[stage].schedule, Schedule::Across(Tiling { depth_runs: 1, .. }));
+        let Some(Product { operands, .. }) =
+            self.as_product(&self.survey.kernel.ops[stage]).filter(|_| !packs)
+        else {
+            return false;
+        };
+        let volume = |value| self.survey.lengths.volume(self.survey.kernel.axes_of(value));
+        let larger = operands.map(volume).into_iter().max().unwrap_or(0);
+        operands.contains(&operand)
+            && volume(operand).saturating_mul(SKINNY_ROWS) < larger
+            && !self.is_plain(operand)
     }
 
     /// Whether a product copies `operand` from tensors each time that it runs.

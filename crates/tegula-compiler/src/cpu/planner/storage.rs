@@ -237,8 +237,10 @@ impl Planner<'_> {
         let is_repeated =
             readers.len() > 1 || readers.iter().any(|reader| reader.rank > axes.len() || looping(reader));
         let is_costly = timeline.work[value] >= timeline.worth_keeping;
+        let is_reread =
+            readers.iter().filter_map(|reader| reader.stage).any(|stage| self.rereads(stage, value));
         let earns_buffer = (fits || readers.len() > MANY_READERS)
-            && (packed_in_loop.is_some() || (is_repeated && is_costly));
+            && (packed_in_loop.is_some() || is_reread || (is_repeated && is_costly));
         // Lowering may work an index out afresh from its form, so it is the form's atoms that must stay valid.
         if !is_spoiled && (!earns_buffer || vectors::is_address_arithmetic(&self.survey, value)) {
             return readers.into_iter().for_each(|reader| timeline.read(op.kind.operands(), reader));

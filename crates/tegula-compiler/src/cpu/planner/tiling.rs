@@ -11,10 +11,14 @@ use crate::survey::Step;
 
 /// A panel holds the whole of the removed axes other than the longest, if they have no more points than this.
 const MAX_MINOR_DEPTH: u64 = 64;
+/// Nor does it if the longest is this long, since it would be cut short to make room for them.
+const DEEP: u64 = 256;
 /// A search of a row this short is one chain of dependent operations, so several rows are taken together.
 const SHORT_SEARCH: u64 = 256;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
+/// Rows this short share their pages, so neighbours do not make streams of their own.
+const PAGE_BYTES: u64 = 4096;
 
 impl Planner<'_> {
     pub(super) fn schedule_fold(
@@ -36,6 +40,12 @@ impl Planner<'_> {
                 let mut tiling = self.tile(op, &terms, (lane, depth), region);
                 if vary {
                     self.vary_tiling(&mut tiling);
+                    if self.as_product(op).is_some()
+                        && tiling.panel_operand.is_none()
+                        && tiling.strip_operand.is_none()
+                    {
+                        tiling.depth_runs = self.choices.pick(tiling.depth_runs, &[1, 2, 5]);
+                    }
                 }
                 Schedule::Across(tiling)
             }
@@ -76,8 +86,15 @@ impl Planner<'_> {
             .map(|&value| vectors::slots(&self.survey, value))
             .sum::<u32>()
             <= 12;
-        let counts = if self.target.isa.vector_registers() >= 32 { [4, 4] } else { [4, 2] };
         let mut axes = self.sharing_axes(terms, kept, lane);
+        let others = axes.get(1).map_or(1, |&axis| self.survey.lengths.estimate(axis));
+        let widens_runs =
+            vectors::widens_runs(&self.survey, self.target.isa, &self.inputs(terms.iter().copied()), lane);
+        let counts = match (others > 1, widens_runs) {
+            (true, true) => [1, 4],
+            (true, false) if self.target.isa.vector_registers() < 32 => [3, 4],
+            _ => [4, 4],
+        };
         if is_search && axes.is_empty() && self.survey.lengths.estimate(lane) <= SHORT_SEARCH {
             axes.extend(kept.iter().next_back());
         }
@@ -129,6 +146,7 @@ impl Planner<'_> {
             lane_chunk: (self.target.l1_bytes / 2 / u64::from(tile_rows) / tile_bytes).max(1),
             row_chunk: 1,
             depth_chunk: 256,
+            depth_runs: 1,
             minor_chunk: None,
             prefetches_streams: false,
             panel_operand: None,
@@ -160,6 +178,19 @@ impl Planner<'_> {
             && self.is_defined_in(vector, region)
             && !self.inputs([vector]).iter().any(lies_across)
         {
+            let is_short = lengths.estimate(kernel.root(lane)) * element_bytes <= PAGE_BYTES;
+            if streams && is_short && self.survey.bytes(scalar) <= self.target.l2_bytes / 2 {
+                // Heads have widths that such a tile divides.
+                let tile_vectors = 1 << tile_vectors.ilog2();
+                let lane_chunk = vectors.div_ceil(tile_vectors.into());
+                return Tiling {
+                    depth_runs: STREAMS as u32,
+                    depth_chunk: 1,
+                    tile_vectors,
+                    lane_chunk,
+                    ..tiling
+                };
+            }
             tiling = streamed;
         } else {
             tiling.panel_operand = Some(vector);
@@ -169,7 +200,7 @@ impl Planner<'_> {
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
                 lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
-            if minor_depth > MAX_MINOR_DEPTH {
+            if minor_depth > MAX_MINOR_DEPTH || (minor_depth > 1 && lengths.estimate(depth) >= DEEP) {
                 (tiling.minor_chunk, minor_depth) = (Some(1), 1);
             }
             let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);

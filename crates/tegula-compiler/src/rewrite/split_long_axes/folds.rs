@@ -66,6 +66,13 @@ struct Site<'a> {
     before: &'a [OpId],
 }
 
+/// Where the runs leave one carry.
+struct Partial {
+    tensor: TensorId,
+    /// The carry's own axes, in the order of the last dimensions.
+    kept: Vec<Axis>,
+}
+
 impl Cutter<'_> {
     /// Rewrites operations that run outside any nest.
     fn cut_among(&mut self, kernel: &mut Kernel, old_ops: &[OpId]) -> Vec<OpId> {
@@ -111,7 +118,9 @@ impl Cutter<'_> {
                 work = lengths.volume(&axes.without(split.block)).max(work);
             }
         });
-        let least = 1 << (2 * self.splitting.least_volume / work).max(1).ilog2();
+        // One thread merges all the runs of a CPU's program.
+        let volume = self.splitting.least_volume * if self.splitting.side_by_side.is_some() { 2 } else { 8 };
+        let least = 1 << (volume / work).max(1).ilog2();
         let least = lengths.block_size(split.block).unwrap_or(1).max(least);
         let counts = site
             .splits
@@ -154,12 +163,19 @@ impl Cutter<'_> {
         let Op { results, location, .. } = kernel.ops[site.fold].clone();
         let partial = |&carry: &Value| {
             let (apart, kept) = dimensions(kernel, site.splits, carry);
-            let axes = apart.iter().map(|outer| outer.span).chain([runs]).chain(kept.iter());
+            let mut kept: Vec<Axis> = kept.iter().collect();
+            // A CPU's vectors most likely run along the longest.
+            if self.splitting.side_by_side.is_none() {
+                kept.sort_by_key(|&axis| self.survey.lengths.estimate(axis));
+            }
+            let axes = apart.iter().map(|outer| outer.span).chain([runs]).chain(kept.iter().copied());
             let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
             let (name, dtype, location) = ("partial".to_owned(), kernel.dtype(carry), location.clone());
-            kernel.tensors.push(TensorDef { name, dtype, role: TensorRole::Scratch, shape, location })
+            let tensor =
+                kernel.tensors.push(TensorDef { name, dtype, role: TensorRole::Scratch, shape, location });
+            Partial { tensor, kept }
         };
-        let partials: Vec<TensorId> = results.iter().map(partial).collect();
+        let partials: Vec<Partial> = results.iter().map(partial).collect();
         let nest = work_out_runs(kernel, site, runs, least, &partials);
         merge_runs(kernel, site, runs, &partials);
         nest
@@ -208,7 +224,7 @@ impl Cutter<'_> {
     }
 }
 
-fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, partials: &[TensorId]) -> OpId {
+fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, partials: &[Partial]) -> OpId {
     let (mut copier, mut fold) = (Copier::default(), kernel.ops[site.fold].clone());
     let (location, carries) = (fold.location.clone(), fold.results.clone());
     let mut splits: Vec<Split> = site.splits.iter().map(|&split| copier.split(kernel, split)).collect();
@@ -232,13 +248,13 @@ fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, pa
     if let Some(blocks_before) = blocks_before {
         renumber_blocks(out.kernel, serial, blocks_before);
     }
-    for (place, &tensor) in partials.iter().enumerate() {
+    for (place, Partial { tensor, kept }) in partials.iter().enumerate() {
         // The dimensions follow the age of the original axes, which their copies need not keep.
-        let (apart, kept) = dimensions(out.kernel, site.splits, carries[place]);
+        let (apart, _) = dimensions(out.kernel, site.splits, carries[place]);
         let numbers =
             site.splits.iter().zip(&splits).filter(|pair| apart.contains(pair.0)).map(|pair| pair.1.number);
-        let kept: Vec<Axis> = kept.iter().map(|axis| copier.axis(out.kernel, axis)).collect();
-        let access = partial_access(out, tensor, numbers.chain([run.number]), kept);
+        let kept: Vec<Axis> = kept.iter().map(|&axis| copier.axis(out.kernel, axis)).collect();
+        let access = partial_access(out, *tensor, numbers.chain([run.number]), kept);
         out.store(access, out.kernel.ops[serial].results[place]);
     }
     splits.push(run);
@@ -273,17 +289,17 @@ fn renumber_blocks(kernel: &mut Kernel, serial: OpId, first: Value) {
     region_mut(kernel, serial, 0).ops.insert(0, id);
 }
 
-fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[TensorId]) {
+fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[Partial]) {
     let Op { kind, location, .. } = kernel.ops[site.fold].clone();
     let OpKind::Serial { reverse, init, merge: Some(merge), .. } = kind else { return };
     let (earlier, later) = merge.params.split_at(init.len());
     let (split, mut ops, mut loaded) =
         (kernel.add_split(runs, Some(1), location.clone()), Vec::new(), HashMap::new());
     let out = &mut Appender { kernel, ops: &mut ops, location };
-    for (&carry, &tensor) in later.iter().zip(partials) {
+    for (&carry, partial) in later.iter().zip(partials) {
         let (apart, kept) = dimensions(out.kernel, site.splits, carry);
         let numbers = apart.iter().chain([&split]).map(|split| split.number);
-        let access = partial_access(out, tensor, numbers, kept.iter());
+        let access = partial_access(out, partial.tensor, numbers, partial.kept.iter().copied());
         loaded.insert(carry, out.value(OpKind::Load { access, fill: None }, out.kernel.dtype(carry), kept));
     }
     let body = Region { params: earlier.to_vec(), ops: [ops, merge.ops].concat(), results: merge.results };
