@@ -7,18 +7,20 @@ use tegula::ErrorKind;
 pyo3::import_exception!(tegula._errors, Error);
 pyo3::import_exception!(tegula._errors, ArgumentTypeError);
 pyo3::import_exception!(tegula._errors, ArgumentValueError);
+pyo3::import_exception!(tegula._errors, KernelError);
 pyo3::import_exception!(tegula._errors, OutOfMemoryError);
 
 #[cold]
 pub(crate) fn exception(error: tegula::Error) -> PyErr {
     match error.kind() {
         ErrorKind::Argument => ArgumentValueError::new_err(report(&error)),
+        ErrorKind::Kernel => KernelError::new_err(error.to_string()),
         ErrorKind::OutOfMemory => OutOfMemoryError::new_err(report(&error)),
         _ => Error::new_err(report(&error)),
     }
 }
 
-/// Leaves out the line of the kernel's Rust source, which is of no use to a Python caller.
+/// Leaves out the line of the kernel's source: the caller has to change, and the traceback shows that.
 #[cold]
 pub(crate) fn report(error: &tegula::Error) -> String {
     match error.help() {

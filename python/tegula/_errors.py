@@ -1,8 +1,8 @@
-"""The exceptions that a launch raises."""
+"""The exceptions that defining or launching a kernel raises."""
 
 
 class Error(Exception):
-    """Any failure of a launch."""
+    """Any failure of Tegula."""
 
     __module__ = "tegula"
 
@@ -15,6 +15,12 @@ class ArgumentTypeError(Error, TypeError):
 
 class ArgumentValueError(Error, ValueError):
     """An argument's shape, layout, device or value does not suit the kernel."""
+
+    __module__ = "tegula"
+
+
+class KernelError(Error):
+    """A kernel breaks a rule of the language. The text shows the line."""
 
     __module__ = "tegula"
 

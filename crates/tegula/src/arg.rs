@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tegula_ir::{Argument, TensorArgument};
+use tegula_ir::{Argument, Scalar, TensorArgument};
 
 use crate::memory::Allocation;
 use crate::view::Parts;
@@ -24,6 +24,12 @@ unsafe impl Send for Arg<'_> {}
 // SAFETY: as above. Only a launch writes the elements, and it borrows the `Arg` mutably.
 unsafe impl Sync for Arg<'_> {}
 
+/// A scalar whose type is known only at run time.
+#[inline]
+pub fn scalar_argument<'a>(value: Scalar) -> Arg<'a> {
+    Arg { argument: Argument::Scalar(value), device: None, owner: None, writable: false }
+}
+
 impl<'a> Arg<'a> {
     /// A tensor or view that the kernel reads.
     #[inline]
@@ -40,7 +46,7 @@ impl<'a> Arg<'a> {
     /// A scalar, which must have exactly its parameter's type.
     #[inline]
     pub fn scalar(value: impl Element) -> Self {
-        Self { argument: Argument::Scalar(value.to_scalar()), device: None, owner: None, writable: false }
+        scalar_argument(value.to_scalar())
     }
 
     /// Foreign memory whose element type is known only at run time.

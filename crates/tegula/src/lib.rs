@@ -57,6 +57,7 @@ pub mod prelude {
 /// For Tegula's own crates and generated code. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::arg::scalar_argument;
     pub use crate::device::device_from_driver;
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
     pub use crate::lang::generated;

@@ -12,7 +12,7 @@ use dlpark::python::ImportedDlpack;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use smallvec::SmallVec;
-use tegula::{DType, Stream};
+use tegula::{DType, Device, Stream};
 
 pub(crate) use self::torch::Torch;
 use crate::errors::Refusal;
@@ -49,6 +49,16 @@ pub(crate) enum Place {
     Cuda(i32),
 }
 
+impl Place {
+    #[inline]
+    pub(crate) fn device(self) -> tegula::Result<Device> {
+        match self {
+            Self::Host => Device::cpu(),
+            Self::Cuda(card) => Device::cuda(card as usize),
+        }
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -64,6 +74,8 @@ enum Reader {
     NumPy,
     Torch(&'static Torch),
     DLPack,
+    /// DLPack, from a library whose arrays never change but whose loans do not say so.
+    Immutable,
 }
 
 impl Array {
@@ -82,7 +94,8 @@ impl Array {
             Reader::NumPy => unsafe { numpy::read(object, self) },
             // SAFETY: and this one only for subclasses of `torch.Tensor`.
             Reader::Torch(torch) => unsafe { torch.read(object, self) },
-            Reader::DLPack => dlpack::borrow(object, self, None),
+            Reader::Immutable if self.access == Access::Write => Err(read_only()),
+            Reader::DLPack | Reader::Immutable => dlpack::borrow(object, self, None),
         }
     }
 
@@ -124,7 +137,7 @@ fn choose_reader(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
     } else if let Some(torch) = Torch::owning(object)? {
         Reader::Torch(torch)
     } else if object.hasattr("__dlpack__")? {
-        Reader::DLPack
+        if is_jax_array(object)? { Reader::Immutable } else { Reader::DLPack }
     } else {
         return Err(Refusal::wrong_type(object, "a NumPy array, a PyTorch tensor or an array with DLPack"));
     };
@@ -132,6 +145,10 @@ fn choose_reader(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
         vacant.get_or_init(|| (class.unbind(), reader));
     }
     Ok(reader)
+}
+
+fn is_jax_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    loaded_module(object.py(), "jax")?.map_or(Ok(false), |jax| object.is_instance(&jax.getattr("Array")?))
 }
 
 /// A module that the program has imported. If it has not, none of its arrays exists.

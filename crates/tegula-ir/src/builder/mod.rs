@@ -114,6 +114,11 @@ impl Builder {
         self.kernel.values.get(value).map(|definition| &definition.axes)
     }
 
+    /// The first mistake, for a front end that stops there.
+    pub fn mistake(&self) -> Option<&Diagnostic> {
+        self.mistake.as_ref()
+    }
+
     /// Records that the user passed a `what` (a tile, say) of another builder. Only a front end can tell.
     pub fn refuse_foreign(&mut self, what: &str) {
         self.attempt((), |builder| Err(builder.foreign(what)));

@@ -80,6 +80,7 @@ pub(super) enum Construct {
     Otherwise {
         condition: Value,
         then: Region,
+        then_id: RegionId,
     },
 }
 
@@ -183,13 +184,34 @@ impl Builder {
     /// Ends the first arm with its results, and starts the second.
     pub fn open_else(&mut self, results: &[Value]) {
         self.attempt((), |builder| {
-            let Frame { construct: Construct::Then { condition }, region, location, .. } =
+            let Frame { construct: Construct::Then { condition }, id, region, location, .. } =
                 builder.close_arm(results)?
             else {
                 return Err(builder.unbalanced());
             };
             builder.location = location;
-            builder.open(Construct::Otherwise { condition, then: region })
+            builder.open(Construct::Otherwise { condition, then: region, then_id: id })
+        });
+    }
+
+    /// Replaces the results of the first arm while the second is open, for a front end that learns only from both
+    /// arms which variables they assign.
+    pub fn amend_first_arm(&mut self, results: &[Value]) {
+        self.attempt((), |builder| {
+            let Some(mut second) = builder.frames.pop() else { return Err(builder.unbalanced()) };
+            let Construct::Otherwise { condition, ref mut then, then_id } = second.construct else {
+                return Err(builder.unbalanced());
+            };
+            builder.frames.push(Frame {
+                id: then_id,
+                region: std::mem::take(then),
+                construct: Construct::Then { condition },
+                splits: Vec::new(),
+                location: second.location.clone(),
+            });
+            *then = builder.close_arm(results)?.region;
+            builder.frames.push(second);
+            Ok(())
         });
     }
 
@@ -200,7 +222,10 @@ impl Builder {
                 builder.check_same_types(&then.results, results, "the first arm", "the second arm")?;
             }
             let Frame {
-                construct: Construct::Otherwise { condition, mut then }, mut region, location, ..
+                construct: Construct::Otherwise { condition, mut then, .. },
+                mut region,
+                location,
+                ..
             } = builder.close_arm(results)?
             else {
                 return Err(builder.unbalanced());

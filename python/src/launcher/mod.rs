@@ -1,0 +1,140 @@
+//! The path of a launch, from Python objects to a running kernel.
+//!
+//! The library's kernels and those written in Python differ only in their [`Source`]. A method that takes a launch's
+//! arguments starts with [`Launcher::prepare`], and so serves both.
+
+mod guards;
+mod outputs;
+mod prepared;
+mod signature;
+mod source;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{PyTraverseError, PyVisit};
+use smallvec::SmallVec;
+
+pub(crate) use self::guards::holds;
+use self::prepared::Prepared;
+use self::signature::Signature;
+use self::source::Source;
+pub(crate) use self::source::Traced;
+use crate::arrays::Place;
+use crate::errors::exception;
+use crate::gpu;
+
+/// Holds an item for each parameter. Few kernels have so many that it allocates.
+pub(crate) type PerParameter<T> = SmallVec<[T; 8]>;
+
+/// The base of `tegula.Kernel`.
+#[pyclass(frozen, subclass, module = "tegula._native")]
+pub(crate) struct Launcher {
+    signature: Signature,
+    source: Source,
+}
+
+#[pymethods]
+impl Launcher {
+    /// Without a tracer, it is the library's kernel of that name.
+    #[new]
+    fn new(name: String, parameters: &Bound<'_, PyAny>, tracer: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
+        let source = Source::new(&name, tracer)?;
+        Ok(Self { signature: Signature::new(name, parameters)?, source })
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let mut prepared = Prepared::new(args.py(), &self.signature);
+        self.prepare(args, kwargs, &mut prepared)?;
+        launch(&mut prepared)?;
+        if prepared.left_out.is_empty() { Ok(None) } else { outputs::deliver(&prepared).map(Some) }
+    }
+
+    /// The plan, the IR and the assembly that a launch with these arguments would run.
+    #[pyo3(signature = (*args, **kwargs))]
+    fn explain(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<String> {
+        self.with_arguments(args, kwargs, |kernel, args| Ok(kernel.explain(args)?.to_string()))
+    }
+
+    /// Interprets the kernel with blocks of 1, of 3 and of whole spans, and raises if the results differ or a
+    /// `debug_assert` fails. It leaves the arguments as they are. Keep them small, and on the CPU.
+    #[pyo3(signature = (*args, **kwargs))]
+    fn check(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+        self.with_arguments(args, kwargs, |kernel, args| kernel.check(args))
+    }
+
+    /// Takes the name of a type, or `None`, for each parameter, and fills in those of the outputs.
+    fn _infer_dtypes(&self, known: Vec<Option<String>>) -> PyResult<Vec<Option<&'static str>>> {
+        let dtypes = known.iter().map(|name| name.as_deref().and_then(tegula::DType::from_name));
+        let mut dtypes: PerParameter<_> = dtypes.collect();
+        dtypes.resize(self.signature.parameters.len(), None);
+        self.source.infer_dtypes(&self.signature, &mut dtypes)?;
+        Ok(dtypes.into_iter().map(|dtype| dtype.map(tegula::DType::name)).collect())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.signature.traverse(&visit)?;
+        self.source.traverse(&visit)
+    }
+}
+
+impl Launcher {
+    /// Reads the arguments of a call, chooses the kernel, and makes the outputs that were left out.
+    #[inline]
+    fn prepare<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+        prepared: &mut Prepared<'_, 'py>,
+    ) -> PyResult<()> {
+        self.signature.bind(args, kwargs, &mut prepared.objects)?;
+        prepared.read()?;
+        if !prepared.left_out.is_empty() {
+            self.source.infer_dtypes(&self.signature, &mut prepared.dtypes)?;
+        }
+        prepared.kernel = Some(self.source.kernel(prepared)?);
+        if !prepared.left_out.is_empty() {
+            outputs::allocate(prepared, &self.source)?;
+        }
+        Ok(())
+    }
+
+    /// Gives `work` the kernel and the arguments that a call would launch it with, without the GIL.
+    fn with_arguments<R: Send>(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+        work: impl FnOnce(&tegula::Kernel, &mut [tegula::Arg<'_>]) -> tegula::Result<R> + Send,
+    ) -> PyResult<R> {
+        let py = args.py();
+        let mut prepared = Prepared::new(py, &self.signature);
+        self.prepare(args, kwargs, &mut prepared)?;
+        let device = prepared.place()?.device().map_err(exception)?;
+        let (kernel, mut args) = (prepared.kernel()?, PerParameter::new());
+        prepared.lend(&device, &mut args);
+        py.detach(|| work(kernel, &mut args)).map_err(exception)
+    }
+}
+
+#[inline]
+fn launch(prepared: &mut Prepared<'_, '_>) -> PyResult<()> {
+    let (py, place) = (prepared.py, prepared.place()?);
+    let stream = match place {
+        Place::Host => None,
+        Place::Cuda(card) => Some(prepared.ready_stream(card)?),
+    };
+    let device = place.device().map_err(exception)?;
+    let (kernel, mut args) = (prepared.kernel()?, PerParameter::new());
+    prepared.lend(&device, &mut args);
+    if let Some(stream) = stream {
+        // SAFETY: the stream is from `ready_stream`.
+        return unsafe { gpu::launch(py, kernel, &device, stream, &prepared.arrays, &mut args) };
+    }
+    // Even a tiny launch lets go of the GIL. It may have to wait for a compilation, its own or another
+    // thread's, and that needs the GIL to reach `llvmlite`.
+    py.detach(|| kernel.launch(&mut args)).map_err(exception)
+}
