@@ -125,7 +125,7 @@ def _without_none(annotation: Any) -> tuple[Any, bool]:
 
 
 def _scope_of(function: types.FunctionType) -> Mapping[str, object]:
-    """What its annotations can name: its globals, its cells, and the variables of the calls that define it."""
+    """What its annotations can name: its globals, its cells, and the variables of the enclosing calls."""
     scope = dict(function.__globals__)
     frames, inner = [], function.__code__
     frame: types.FrameType | None = sys._getframe()
