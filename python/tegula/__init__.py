@@ -43,6 +43,7 @@ from ._lang.functions import (
 from ._lang.memory import scratch
 from ._lang.tile import Tile
 from ._native import __version__
+from ._report import Benchmark, Explanation, Fallback
 from ._tracing.branches import branch, when
 from ._tracing.functional import fold, reduce, scan
 from ._tracing.loops import parallel, serial
@@ -92,10 +93,13 @@ __all__ = [
     "ArgumentTypeError",
     "ArgumentValueError",
     "Axis",
+    "Benchmark",
     "Block",
     "Constant",
     "DType",
     "Error",
+    "Explanation",
+    "Fallback",
     "In",
     "Kernel",
     "KernelError",

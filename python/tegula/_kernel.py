@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from . import _native
+from . import _native, _report
 from ._parameter import Parameter
 
 
@@ -27,6 +27,14 @@ class Kernel(_native.Launcher):
         listed = [inspect.Parameter(each.name, by_either, default=each.default) for each in parameters]
         # An optional tensor may come before an output.
         self.__signature__ = inspect.Signature(listed, __validate_parameters__=False)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> _report.Explanation:
+        """The work, plan, resources, slow fallbacks and code of such a launch. It runs nothing."""
+        return _report.explanation_of(**self._explain(args, kwargs))
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> _report.Benchmark:
+        """Times such a launch against the device's measured ceiling, on copies of the outputs."""
+        return _report.benchmark_of(**self._bench(args, kwargs))
 
     def __get__(self, instance: Any, owner: Any = None) -> "Kernel":
         """Makes `help` show a kernel as a function. Like a static method, it binds to nothing."""

@@ -271,3 +271,13 @@ def test_the_benchmark_runs() -> None:
     finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "Host's cost of a launch" in finished.stdout
+
+
+def test_bench_waits_for_the_current_stream() -> None:
+    table, ids = filled(1, (64, 256)), filled(0, (64,), torch.int64)
+    kernels.embedding(table, ids)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        write_slowly(ids, -1)
+        explanation = kernels.embedding.bench(table, ids).explanation
+    assert explanation.bytes_read == ids.nbytes
+    assert explanation.registers

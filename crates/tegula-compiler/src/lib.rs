@@ -11,9 +11,11 @@ pub mod gpu;
 mod lengths;
 mod machine;
 mod pack;
+mod remarks;
 mod rewrite;
 mod survey;
 
 pub use choices::Choices;
 pub use class::Class;
 pub use pack::{Packed, Packer};
+pub use remarks::{Fallback, Remark};

@@ -20,9 +20,11 @@ mod verify;
 pub use argument::{Argument, TensorArgument};
 pub use axes::{Axis, AxisDef, AxisOrigin, AxisSet};
 pub use builder::{Builder, Cut, Division, Span, Subscript};
-pub use diagnostic::{Diagnostic, DiagnosticKind, Location, register_source};
+pub use diagnostic::{Diagnostic, DiagnosticKind, Location, lines_around, register_source};
 pub use dtype::DType;
-pub use interpret::{Counts, InterpretOptions, Traffic, compare_blockings, count_work, interpret};
+pub use interpret::{
+    Counts, InterpretOptions, Traffic, compare_blockings, count_work, interpret, show_scalar,
+};
 pub use kernel::{
     ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,
     Value, ValueDef,

@@ -10,7 +10,7 @@ use tegula_ir::{Argument, Diagnostic, Param, Write};
 
 use crate::backend::{Call, Compiled};
 use crate::device::HOST;
-use crate::{Arg, Device, Error, Explanation, Known, Parameter, Result, Role, Stream, graph};
+use crate::{Arg, Device, Error, Explanation, Known, Parameter, Result, Role, Stream, Work, graph};
 
 /// Launches with up to this many arguments allocate nothing.
 pub(crate) const INLINE_ARGUMENTS: usize = 64;
@@ -103,7 +103,10 @@ impl Kernel {
     /// Tells how a [`launch`](Self::launch) with these arguments would run, without touching their elements.
     pub fn explain(&self, args: &[Arg<'_>]) -> Result<Explanation> {
         let traced = self.traced()?;
-        traced.with_call(args, |device, call| traced.compiled.explain(device.backend(), call))
+        traced.with_call(args, |device, call| {
+            let work = Work::without_elements(call)?;
+            Ok(traced.compiled.explain(device.backend(), call)?.of_call(device, call, work))
+        })
     }
 
     /// Looks for a result that depends on how the compiler cuts spans, and for a failing

@@ -16,6 +16,7 @@ mod low_precision;
 mod measure;
 mod memory;
 mod parameter;
+mod report;
 mod stream;
 mod tensor;
 mod view;
@@ -37,6 +38,7 @@ pub use lang::{
 pub use low_precision::{e8m0, f4e2m1, f8e4m3, f8e5m2, u4};
 pub use measure::{Floor, Limit, Timing, Work};
 pub use parameter::{Known, Parameter, Role};
+pub use report::{Benchmark, Fallback};
 pub use stream::Stream;
 pub use tegula_ir::DType;
 pub use tensor::Tensor;
@@ -66,6 +68,10 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/host.md")]
 struct HostManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/explain.md")]
+struct ExplainManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

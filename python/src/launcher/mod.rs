@@ -6,6 +6,7 @@
 mod guards;
 mod outputs;
 mod prepared;
+mod reports;
 mod signature;
 mod source;
 
@@ -16,6 +17,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::guards::holds;
 use self::prepared::Prepared;
+use self::reports::{Benchmark, Explanation};
 use self::signature::Signature;
 use self::source::Source;
 pub(crate) use self::source::Traced;
@@ -54,10 +56,12 @@ impl Launcher {
         if prepared.left_out.is_empty() { Ok(None) } else { outputs::deliver(&prepared).map(Some) }
     }
 
-    /// The plan, the IR and the assembly that a launch with these arguments would run.
-    #[pyo3(signature = (*args, **kwargs))]
-    fn explain(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<String> {
-        self.with_arguments(args, kwargs, |kernel, args| Ok(kernel.explain(args)?.to_string()))
+    fn _explain(&self, args: &Bound<'_, PyTuple>, kwargs: &Bound<'_, PyDict>) -> PyResult<Explanation> {
+        self.with_arguments(args, Some(kwargs), |kernel, args| Ok((&kernel.explain(args)?).into()))
+    }
+
+    fn _bench(&self, args: &Bound<'_, PyTuple>, kwargs: &Bound<'_, PyDict>) -> PyResult<Benchmark> {
+        self.with_ready_arguments(args, Some(kwargs), |kernel, args| Ok((&kernel.bench(args)?).into()))
     }
 
     /// Interprets the kernel with blocks of 1, of 3 and of whole spans, and raises if the results differ or a
@@ -110,14 +114,40 @@ impl Launcher {
         kwargs: Option<&Bound<'_, PyDict>>,
         work: impl FnOnce(&tegula::Kernel, &mut [tegula::Arg<'_>]) -> tegula::Result<R> + Send,
     ) -> PyResult<R> {
-        let py = args.py();
-        let mut prepared = Prepared::new(py, &self.signature);
+        let mut prepared = Prepared::new(args.py(), &self.signature);
         self.prepare(args, kwargs, &mut prepared)?;
-        let device = prepared.place()?.device().map_err(exception)?;
-        let (kernel, mut args) = (prepared.kernel()?, PerParameter::new());
-        prepared.lend(&device, &mut args);
-        py.detach(|| work(kernel, &mut args)).map_err(exception)
+        lend_to(&prepared, work)
     }
+
+    /// As [`with_arguments`](Self::with_arguments), for work that uses the elements on the device's own stream, and
+    /// has finished with them when it returns.
+    fn with_ready_arguments<R: Send>(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+        work: impl FnOnce(&tegula::Kernel, &mut [tegula::Arg<'_>]) -> tegula::Result<R> + Send,
+    ) -> PyResult<R> {
+        let mut prepared = Prepared::new(args.py(), &self.signature);
+        self.prepare(args, kwargs, &mut prepared)?;
+        if let place @ Place::Cuda(card) = prepared.place()? {
+            let (stream, device) = (prepared.ready_stream(card)?, place.device().map_err(exception)?);
+            if let Some(own) = device.stream() {
+                // SAFETY: both streams are this card's.
+                unsafe { device.order_streams(stream, own) }.map_err(exception)?;
+            }
+        }
+        lend_to(&prepared, work)
+    }
+}
+
+fn lend_to<R: Send>(
+    prepared: &Prepared<'_, '_>,
+    work: impl FnOnce(&tegula::Kernel, &mut [tegula::Arg<'_>]) -> tegula::Result<R> + Send,
+) -> PyResult<R> {
+    let device = prepared.place()?.device().map_err(exception)?;
+    let (kernel, mut args) = (prepared.kernel()?, PerParameter::new());
+    prepared.lend(&device, &mut args);
+    prepared.py.detach(|| work(kernel, &mut args)).map_err(exception)
 }
 
 #[inline]

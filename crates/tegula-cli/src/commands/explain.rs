@@ -1,28 +1,32 @@
 //! `tegula explain`
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
+use fastrand::Rng;
 use tegula::Device;
 use tegula_kernels::catalogue::Kind;
 
+use super::bench;
 use crate::call::typical::{self, Size};
-use crate::call::{Operand, Request, words};
+use crate::call::{Call, Operand, Request, words};
 use crate::error::{Result, error};
-use crate::files::{Destination, Reader, Suffix};
+use crate::files::{Destination, Document, Reader, Suffix};
 use crate::progress::Progress;
 use crate::terminal;
 
 const DETAILS: &str = "\
 A tensor is a file, as for `tegula run`, or a type, a shape or both. An extent of the signature takes a
-length. What is left out gets a typical value. Nothing is run or written, and the text is for people: it may
-change in any release.
+length. What is left out gets a typical value. The kernel is run only for --time and --html, on random
+elements where there is no file. The text is for people: it may change in any release.
 
 Examples:
   tegula explain matmul
   tegula explain matmul a=f32:512x512 --section assembly
   tegula explain matmul m=1 k=4096 n=4096 --dtype bf16 --transposed b
-  tegula explain rms_norm x=x.npy w=w.npy y=out.npy";
+  tegula explain rms_norm x=x.npy w=w.npy y=out.npy
+  tegula explain attention causal=true --html attention.html";
 
 #[derive(clap::Args)]
 #[command(after_help = DETAILS)]
@@ -38,6 +42,14 @@ pub(crate) struct Options {
     #[arg(short, long, value_enum)]
     section: Option<Section>,
 
+    /// Also time it against the device's measured ceiling, and leave the code out
+    #[arg(long, conflicts_with = "section")]
+    time: bool,
+
+    /// As --time, and write a page with a roofline plot, and the source beside the code
+    #[arg(long, value_name = "FILE", conflicts_with = "section")]
+    html: Option<PathBuf>,
+
     /// The element type; `f32:f16` sets those of the first two tensors [default: f32]
     #[arg(short, long, value_name = "TYPE")]
     dtype: Option<String>,
@@ -49,6 +61,8 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Section {
+    /// The work, the plan, the registers and the slow fallbacks
+    Summary,
     Plan,
     Ir,
     #[value(alias = "asm")]
@@ -87,20 +101,32 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
             }
         }
     }
-    let call = typical::complete(request, lengths, Size::Large.on(device))?;
+    let is_timed = options.time || options.html.is_some();
+    // The interpreter would take hours over a large shape.
+    let size = if is_timed && *device == Device::reference()? { Size::Small } else { Size::Large.on(device) };
+    let call = typical::complete(request, lengths, size)?;
+    let page = options.html.as_deref().map(|path| Document::check(path, &reader.paths())).transpose()?;
 
     // Code depends on strides and alignment, so a file is passed just as `run` would pass it.
+    let random = &mut Rng::with_seed(bench::SEED);
     let operands = call.tensors.iter().enumerate().map(|(place, slot)| match files.get(&place) {
         Some(array) => Operand::input(device, array),
+        None if is_timed && !slot.is_output => {
+            Operand::copy_of(device, &bench::made_up(&call, slot, random)?)
+        }
         None => Operand::zeros(device, &slot.layout),
     });
     let mut operands: Vec<_> = operands.collect::<Result<_>>()?;
+    if is_timed {
+        return time(&call, &mut operands, page.as_ref());
+    }
     let explanation = {
         let _progress = Progress::open_ended(format!("compiling `{}`", entry.name()));
         call.kernel.explain(&call.arguments(&mut operands)?)?
     };
 
     let text = match options.section {
+        Some(Section::Summary) => &explanation.summary(),
         Some(Section::Plan) => explanation.plan(),
         Some(Section::Ir) => explanation.ir(),
         Some(Section::Assembly) => {
@@ -115,5 +141,19 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
         }
     };
     terminal::print(text.trim_end())?;
+    Ok(())
+}
+
+fn time(call: &Call, operands: &mut [Operand], page: Option<&Document>) -> Result<()> {
+    let benchmark = {
+        let _progress = Progress::open_ended(format!("timing `{}`", call.entry.name()));
+        call.kernel.bench(&call.arguments(operands)?)?
+    };
+    if let Some(page) = page {
+        page.write(|file| Ok(file.write_all(benchmark.to_html().as_bytes())?))?;
+    }
+    if !page.is_some_and(Document::is_standard_output) {
+        terminal::print(benchmark)?;
+    }
     Ok(())
 }

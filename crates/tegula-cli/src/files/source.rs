@@ -32,6 +32,11 @@ impl Reader {
         split_at_file(argument).is_some()
     }
 
+    /// The files that have been read.
+    pub(crate) fn paths(&self) -> Vec<&Path> {
+        self.opened.keys().map(PathBuf::as_path).collect()
+    }
+
     pub(crate) fn read(&mut self, argument: &str) -> Result<Array> {
         let (path, rest) = split_at_file(argument).ok_or_else(|| missing_file(argument))?;
         let contents = match self.opened.entry(path.to_owned()) {

@@ -63,6 +63,15 @@ fn calls_too_large_to_check_whole_are_sampled() {
 }
 
 #[test]
+fn named_kernels_get_their_fallbacks_and_a_page() {
+    let folder = Folder::new();
+    let text = folder.succeeds("bench sort copy 2x900 --device cpu --seconds 0 --html page.html");
+    assert!(text.contains("7.20 kB read, 7.20 kB written") && text.contains("radix sort"), "{text}");
+    let page = String::from_utf8(folder.read("page.html")).unwrap();
+    assert_eq!(page.matches("<circle").count(), 2, "{page}");
+}
+
+#[test]
 fn a_failure_stays_in_the_table() {
     let output =
         Folder::new().command("bench exp rows=100000000000000,2 cols=2 --seconds 0").output().unwrap();

@@ -62,6 +62,8 @@ fn a_card_is_the_default_and_can_be_planned_as_an_older_one() {
     for (line, architecture, code, phrase) in [
         ("devices", "", 0, "cuda:0     Fake, sm_90, 132 multiprocessors, 8 GiB (the default)"),
         ("devices", "80", 0, "Fake, sm_90 (planned as sm_80)"),
+        ("explain add a=9x9", "", 0, "40 registers and 24 bytes of spills a thread"),
+        ("explain add a=9x9", "", 0, "each thread spills 24 bytes"),
         ("explain add", "100", 1, "TEGULA_CUDA_ARCH must be one of [80, 86, 89, 90]"),
         ("explain add --device cuda:1", "", 1, "there is no NVIDIA card 1"),
     ] {
@@ -92,6 +94,7 @@ fn a_real_card_runs_explains_and_times_kernels() {
     assert_eq!(folder.read("cuda.npy"), folder.read("cpu.npy"));
     let text = folder.succeeds("explain add --device cuda");
     assert!(text.contains("a: f32 16384x4096") && text.contains(".entry"), "{text}");
+    assert!(text.contains("registers and 0 bytes of spills"), "{text}");
     let table = folder.succeeds("bench add sum --device cuda --seconds 0");
     assert!(table.contains("rows=16384") && table.contains("GPU's clock"), "{table}");
 }

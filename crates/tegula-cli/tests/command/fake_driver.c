@@ -50,6 +50,11 @@ int cuThreadExchangeStreamCaptureMode(int *other) {
     return 0;
 }
 
+int cuFuncGetAttribute(int *value, int attribute, void *function) {
+    *value = attribute == 4 ? 40 : attribute == 3 ? 24 : 0;  // registers, and local memory
+    return relaxed();
+}
+
 int cuStreamSynchronize(void *stream) { return relaxed(); }
 int cuModuleLoadData(void **module, const char *text) { assert(strstr(text, ".version")); return relaxed(); }
 int cuMemAllocFromPoolAsync(void **address, size_t bytes, void *pool, void *stream) { *address = malloc(bytes); return relaxed(); }

@@ -60,6 +60,18 @@ fn explain_prints_one_section() {
 }
 
 #[test]
+fn explain_times_a_call_and_writes_a_page() {
+    let folder = Folder::new();
+    let text = folder.succeeds("explain paged_attention batch=1 heads=2 pages=3 slots=2 --html page.html");
+    assert!(text.contains("% of the ceiling") && text.contains("16.4 kFLOP in f32 products"), "{text}");
+    let page = String::from_utf8(folder.read("page.html")).unwrap();
+    assert!(page.contains("<svg") && page.contains("pub fn paged_attention&lt;T"), "{page}");
+    assert!(folder.succeeds("explain exp x=matrix.npy --html -").starts_with("<!DOCTYPE html>"));
+    folder.fails("explain exp x=matrix.npy --html matrix.npy", &["also an input"]);
+    folder.fails("bench exp --html missing/page.html", &["does not exist"]);
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let folder = Folder::new();
     for line in ["devices", "list", "explain add", "bench", "--help", "run exp x=matrix.npy y=y.npy"] {

@@ -12,6 +12,7 @@ pub use abi::ENTRY_SYMBOL;
 pub use target::{Isa, Target};
 use tegula_ir::{Diagnostic, Kernel};
 
+use crate::remarks::{self, Fallback, Remark};
 use crate::survey::Survey;
 use crate::{Choices, Class, machine, rewrite};
 pub use crate::{Packed, Packer};
@@ -58,7 +59,16 @@ impl Planned<'_> {
 
     /// The plan, as text for people.
     pub fn describe(&self) -> String {
-        planner::describe(&self.survey(), &self.plan)
+        remarks::outline(&self.kernel, &self.remarks())
+    }
+
+    /// The lines of that text.
+    pub fn remarks(&self) -> Vec<Remark> {
+        planner::describe(&self.survey(), &self.plan, self.target.isa)
+    }
+
+    pub fn fallbacks(&self) -> Vec<Fallback> {
+        planner::fallbacks(&self.survey(), &self.plan, self.target.isa)
     }
 
     /// LLVM IR that defines [`ENTRY_SYMBOL`].

@@ -66,7 +66,7 @@ impl Isa {
         }
     }
 
-    pub(crate) fn vector_registers(self) -> u32 {
+    pub fn vector_registers(self) -> u32 {
         match self {
             Self::Avx2 => 16,
             Self::Avx512 | Self::Neon => 32,

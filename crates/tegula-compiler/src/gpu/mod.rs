@@ -18,6 +18,7 @@ pub use queue::{Entry, Queue, TensorMap};
 pub use target::Target;
 use tegula_ir::{Diagnostic, Kernel};
 
+use crate::remarks::{self, Fallback, Remark};
 use crate::survey::Survey;
 use crate::{Choices, Class, machine, rewrite};
 
@@ -81,7 +82,29 @@ impl Planned<'_> {
 
     /// The plan, as text for people.
     pub fn describe(&self) -> String {
-        planner::describe(&self.kernel, &self.plan)
+        remarks::outline(&self.kernel, &self.remarks())
+    }
+
+    /// The lines of that text.
+    pub fn remarks(&self) -> Vec<Remark> {
+        planner::describe(&self.kernel, &self.plan, self.target)
+    }
+
+    pub fn fallbacks(&self) -> Vec<Fallback> {
+        let mut survey = Survey::new(&self.kernel, self.class);
+        let blocks = self.plan.nests.iter().flat_map(|nest| &nest.blocks).chain(&self.plan.host_blocks);
+        blocks.for_each(|(&block, &size)| survey.lengths.set_block(block, size));
+        planner::fallbacks(&survey, &self.plan, self.target, self.declared_tensors)
+    }
+
+    /// The fallbacks of the grids whose threads spill, given the bytes that the driver reports for each.
+    pub fn spills(&self, bytes: impl Iterator<Item = u32>) -> Vec<Fallback> {
+        let spilling = self.plan.outline.nests.iter().zip(bytes).filter(|&(_, bytes)| bytes > 0);
+        Vec::from_iter(spilling.map(|(nest, bytes)| Fallback {
+            location: planner::location_of(&self.kernel, nest),
+            what: format!("each thread spills {bytes} bytes to local memory"),
+            cause: "the tiles that are live at once need more registers than it has".to_owned(),
+        }))
     }
 
     pub fn compile(&self) -> Result<Compiled, Diagnostic> {

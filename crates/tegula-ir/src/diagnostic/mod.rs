@@ -5,7 +5,7 @@ mod sources;
 
 use std::sync::Arc;
 
-pub use sources::register_source;
+pub use sources::{lines_around, register_source};
 
 /// A place in the user's source, in any front end's language. Lines and columns count from 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -46,7 +46,7 @@ pub(super) fn as_f64(element: Scalar) -> f64 {
     f64::from_bits(evaluate(Elementwise::Cast(DType::F64), &[element]).bits())
 }
 
-pub(super) fn show(element: Scalar) -> String {
+pub fn show(element: Scalar) -> String {
     match (element.dtype(), element.as_integer()) {
         (DType::Bool, _) => (element.bits() != 0).to_string(),
         (_, Some(integer)) => integer.to_string(),

@@ -17,6 +17,7 @@ use std::num::NonZeroU64;
 
 pub use self::blockings::compare_blockings;
 pub use self::count::{Counts, Traffic, count_work};
+pub use self::debug::show as show_scalar;
 use crate::{Argument, Diagnostic, Kernel};
 
 /// The choices that the language leaves to a device.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::workspace::Workspaces;
-use super::{Address, Driver, Event, Function, Module, Properties, Stream, forked, lock};
+use super::{Address, Driver, Event, Function, Module, Properties, Stream, Usage, forked, lock};
 use crate::Error;
 use crate::cache::Key;
 use crate::fork::{count_forks, forks};
@@ -104,6 +104,17 @@ impl Card {
         };
         // SAFETY: the module stays loaded as long as the driver lives.
         entries.map(|(name, shared_bytes)| unsafe { driver.function(module, name, shared_bytes) }).collect()
+    }
+
+    /// What the named entries of `ptx` take, as far as the driver tells.
+    pub fn usages<'a>(
+        &self,
+        ptx: &str,
+        entries: impl Iterator<Item = (&'a str, u32)>,
+    ) -> Result<Vec<Option<Usage>>, Error> {
+        let driver = self.driver()?;
+        // SAFETY: the functions stay loaded as long as the driver lives.
+        self.functions(ptx, entries)?.into_iter().map(|function| unsafe { driver.usage(function) }).collect()
     }
 
     /// Holds back the later work of `then` until what is now queued on `first` is done.

@@ -39,6 +39,14 @@ pub struct Properties {
     pub memory_bytes: u64,
 }
 
+/// What each thread of a compiled [`Function`] takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    pub registers: u32,
+    /// Of local memory, where registers spill.
+    pub local_bytes: u32,
+}
+
 /// A tiled window on a tensor, for the tensor memory accelerator. Dimension 0 is the innermost, and contiguous.
 ///
 /// There is no interleaving, every element stride is 1, and reads outside the tensor give zero bits.
@@ -124,6 +132,11 @@ pub trait Driver: Send + Sync {
 
     /// Finds an entry, and allows it `shared_bytes` of dynamic shared memory, or more if it already had more.
     unsafe fn function(&self, module: Module, name: &str, shared_bytes: u32) -> Result<Function, Error>;
+
+    /// Only a driver that allocates registers can tell.
+    unsafe fn usage(&self, _function: Function) -> Result<Option<Usage>, Error> {
+        Ok(None)
+    }
 
     /// Encodes a tensor map, without allocating.
     fn tensor_map(&self, map: &TensorMap) -> Result<[u8; 128], Error>;

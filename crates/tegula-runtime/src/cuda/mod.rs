@@ -13,6 +13,7 @@ mod workspace;
 pub use card::{Buffer, Card};
 pub use driver::{
     Address, Driver, Event, Function, Graph, Launch, Module, Properties, Stream, StreamState, TensorMap,
+    Usage,
 };
 pub use graph::Replayable;
 pub use native::{count, open};

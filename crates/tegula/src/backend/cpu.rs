@@ -13,6 +13,7 @@ use tegula_runtime::{Entry, Pool};
 
 use super::Call;
 use super::variant_list::VariantList;
+use crate::report::Resources;
 use crate::{Error, ErrorKind, Explanation, Result};
 
 const ISA_SETTING: &str = "TEGULA_ISA";
@@ -63,11 +64,10 @@ impl Variants {
         let planned = cpu::plan(call.ir, &packed.class, target, Choices::best())?;
         let assembly = llvm::generator().generate(&request(&planned.llvm_ir()?, target, Output::Assembly))?;
         let plan = format!("{}, {}", target.isa.name(), planned.describe());
-        Ok(Explanation::new(
-            plan,
-            planned.kernel().to_string(),
-            Some(String::from_utf8_lossy(&assembly).into_owned()),
-        ))
+        let assembly = String::from_utf8_lossy(&assembly).into_owned();
+        let resources = Resources::of_assembly(&assembly, target.isa.vector_registers());
+        let explanation = Explanation::new(plan, planned.kernel().to_string(), Some(assembly));
+        Ok(explanation.compiled(planned.remarks(), resources, planned.fallbacks()))
     }
 
     fn pack(&self, call: Call<'_>, target: &Target, packed: &mut Packed) {

@@ -5,7 +5,7 @@ mod copies;
 mod floor;
 mod stopwatch;
 mod timing;
-mod units;
+pub(crate) mod units;
 mod work;
 
 pub(crate) use copies::Copies;

@@ -7,6 +7,9 @@ use super::units::time;
 use super::{Copies, Stopwatch};
 use crate::{Arg, Kernel, Result, graph};
 
+/// A median this many times the best says more of other work on the device than of the kernel.
+const DISTURBED: f64 = 2.0;
+
 /// The time of one launch, over many samples, from [`Kernel::time`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
@@ -58,6 +61,7 @@ impl fmt::Display for Timing {
             time(self.median),
             self.samples,
             time(self.best)
-        )
+        )?;
+        f.write_str(if self.median > DISTURBED * self.best { "; the device may be busy" } else { "" })
     }
 }

@@ -30,6 +30,10 @@ impl Work {
         tegula_ir::count_work(call.ir, call.arguments, call.extents, fetch).map(Self)
     }
 
+    pub(crate) fn without_elements(call: Call<'_>) -> Result<Self> {
+        tegula_ir::count_work(call.ir, call.arguments, call.extents, |_| Ok(Vec::new())).map(Self)
+    }
+
     /// The bytes of the arguments' elements that are read. Each counts once, and scratch tensors not at all.
     pub fn bytes_read(&self) -> u64 {
         total(self.0.traffic.iter().map(|traffic| traffic.read))

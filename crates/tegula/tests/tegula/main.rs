@@ -3,6 +3,7 @@
 mod allocations;
 mod common;
 mod cuda;
+mod explaining;
 mod graphs;
 mod hazards;
 mod interpreter;

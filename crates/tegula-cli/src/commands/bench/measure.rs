@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use tegula::{Device, Floor, Timing, Work};
+use tegula::{Benchmark, Device, Floor, Timing, Work};
 
 use super::{check, elements};
+use crate::array::Array;
 use crate::call::{Call, Operand, Slot};
 use crate::error::Result;
 
-const SEED: u64 = 1;
+pub(crate) const SEED: u64 = 1;
 
 pub(super) struct Measurement {
     /// Includes compiling, or loading from the cache.
@@ -18,6 +19,7 @@ pub(super) struct Measurement {
     pub(super) timing: Timing,
     pub(super) work: Work,
     pub(super) floor: Floor,
+    pub(super) benchmark: Option<Benchmark>,
 }
 
 /// What an input of indices or lengths must hold, or the kernel would skip most of its work.
@@ -33,17 +35,21 @@ fn index_range(call: &Call, slot: &Slot) -> Option<RangeInclusive<i64>> {
     }
 }
 
-pub(super) fn measure(call: &Call, device: &Device, budget: Duration) -> Result<Measurement> {
+/// Random elements for an input, and for an output those that show whether it was written.
+pub(crate) fn made_up(call: &Call, slot: &Slot, random: &mut Rng) -> Result<Array> {
+    match index_range(call, slot) {
+        _ if slot.is_output => elements::poisoned(&slot.layout),
+        Some(range) => elements::indices(&slot.layout, range, random),
+        None => elements::random(&slot.layout, random),
+    }
+}
+
+/// Explaining compiles the kernel once more, so it is done only if `explains`.
+pub(super) fn measure(call: &Call, device: &Device, budget: Duration, explains: bool) -> Result<Measurement> {
     let random = &mut Rng::with_seed(SEED);
     let (mut inputs, mut operands) = (Vec::new(), Vec::new());
     for slot in &call.tensors {
-        let array = if slot.is_output {
-            elements::poisoned(&slot.layout)?
-        } else if let Some(range) = index_range(call, slot) {
-            elements::indices(&slot.layout, range, random)?
-        } else {
-            elements::random(&slot.layout, random)?
-        };
+        let array = made_up(call, slot, random)?;
         operands.push(Operand::copy_of(device, &array)?);
         inputs.extend((!slot.is_output).then_some(array));
     }
@@ -58,7 +64,11 @@ pub(super) fn measure(call: &Call, device: &Device, budget: Duration) -> Result<
     check::check(call, work.bytes().max(work.product_operations()), &inputs, &outputs, random)?;
     drop((inputs, outputs));
 
-    let timing = call.kernel.time(&call.arguments(&mut operands)?, budget)?;
-    drop(operands);
-    Ok(Measurement { first, timing, floor: device.floor(&work)?, work })
+    let arguments = call.arguments(&mut operands)?;
+    let benchmark = explains.then(|| call.kernel.bench_for(&arguments, budget)).transpose()?;
+    let (timing, floor) = match &benchmark {
+        Some(benchmark) => (*benchmark.timing(), *benchmark.floor()),
+        None => (call.kernel.time(&arguments, budget)?, device.floor(&work)?),
+    };
+    Ok(Measurement { first, timing, work, floor, benchmark })
 }

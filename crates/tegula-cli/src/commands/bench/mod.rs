@@ -6,19 +6,24 @@ mod elements;
 mod measure;
 mod table;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use tegula::Device;
+use tegula::{Benchmark, Device};
 
+pub(crate) use self::measure::{SEED, made_up};
 use self::table::Table;
 use crate::call::typical::Size;
+use crate::call::words;
 use crate::error::{Result, error};
+use crate::files::Document;
 use crate::progress::Progress;
 use crate::terminal::{self, Reader};
 
 const DETAILS: &str = "\
 With no shape, each kernel runs on a small and a large one. Inputs are random, and each result is compared
 with the reference device's before it is timed. A failure stays in the table and makes the exit code 1.
+Kernels that are named also get their bytes, operations, registers and slow fallbacks listed.
 
 Settings:
   m=1024         an extent from `tegula list`; those left out are as in the large shape
@@ -54,6 +59,10 @@ pub(crate) struct Options {
     /// How long to time each row
     #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = parse_seconds)]
     seconds: Duration,
+
+    /// Also write a page with a roofline plot, and each kernel's source beside its code
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
@@ -63,32 +72,46 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
     let calls = cases::select(options, device)?;
+    let page = options.html.as_deref().map(|path| Document::check(path, &[])).transpose()?;
+    let explains = page.is_some() || options.words.iter().any(|word| words::find_kernel(word).is_ok());
+    // The page is still wanted when nobody reads the table.
+    let print = |text: String| match &page {
+        Some(page) if page.is_standard_output() => Ok(Reader::Present),
+        Some(_) => terminal::print(text).map(|_| Reader::Present),
+        None => terminal::print(text),
+    };
     let table = Table::new(&calls);
-    if terminal::print(format_args!("{device}: {}\n\n{}", device.description(), table.heading()))?
-        == Reader::Gone
-    {
+    if print(format!("{device}: {}\n\n{}", device.description(), table.heading()))? == Reader::Gone {
         return Ok(());
     }
 
     let progress = Progress::counted(String::new(), calls.len());
-    let mut failures = Vec::new();
+    let (mut failures, mut details, mut benchmarks) = (Vec::new(), Vec::new(), Vec::new());
     for call in &calls {
         let title = table::title(call);
         progress.set_activity(format!("timing {title}"));
-        let outcome = measure::measure(call, device, options.seconds);
+        let outcome = measure::measure(call, device, options.seconds, explains);
         let measured = outcome.map_err(|error| failures.push(error.about(title))).ok();
-        if progress.suspend(|| terminal::print(table.row(call, measured.as_ref())))? == Reader::Gone {
+        if progress.suspend(|| print(table.row(call, measured.as_ref())))? == Reader::Gone {
             break;
+        }
+        if let Some(benchmark) = measured.and_then(|measured| measured.benchmark) {
+            details.push(table::details(call, benchmark.explanation()));
+            benchmarks.push(benchmark);
         }
         progress.advance(1);
     }
     drop(progress);
 
-    terminal::print(format_args!("\n{}", table::LEGEND))?;
+    print(format!("\n{}", table::LEGEND))?;
     if device.cuda_index().is_some() {
-        terminal::print(
-            "Best and median are on the GPU's clock, and leave out the host's cost of a launch.",
+        print(
+            "Best and median are on the GPU's clock, and leave out the host's cost of a launch.".to_owned(),
         )?;
+    }
+    details.into_iter().try_for_each(|text| print(format!("\n{text}")).map(drop))?;
+    if let Some(page) = &page {
+        page.write(|file| Ok(file.write_all(Benchmark::all_to_html(&benchmarks).as_bytes())?))?;
     }
     if failures.is_empty() {
         return Ok(());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tegula::Limit;
+use tegula::{Explanation, Limit};
 use tegula_kernels::catalogue::Value;
 
 use super::measure::Measurement;
@@ -34,7 +34,7 @@ impl Table {
 
     /// A failed call has no measurement.
     pub(super) fn row(&self, call: &Call, measured: Option<&Measurement>) -> String {
-        let Some(Measurement { first, timing, work, floor }) = measured else {
+        let Some(Measurement { first, timing, work, floor, .. }) = measured else {
             return self.line(labels(call), ["FAILED", "", "", "", ""]);
         };
         let (amount, unit) = match floor.limit() {
@@ -57,6 +57,15 @@ impl Table {
             .map(|(figure, width)| format!("{:>width$}", figure.as_ref()));
         Vec::from_iter(labels.chain(figures)).join("  ").trim_end().to_owned()
     }
+}
+
+/// What the table has no room for.
+pub(super) fn details(call: &Call, explanation: &Explanation) -> String {
+    let registers = explanation.registers().map(|count| format!("; {count} registers a thread"));
+    let shared = explanation.shared_bytes().map(|bytes| format!("; {bytes} bytes of shared memory"));
+    let resources = String::from_iter(registers.into_iter().chain(shared));
+    let fallbacks = explanation.fallbacks().iter().map(|fallback| format!("\n  slow: {fallback}"));
+    format!("{}\n  {}{resources}{}", title(call), explanation.work(), String::from_iter(fallbacks))
 }
 
 /// The call, on one line.

@@ -1,37 +1,39 @@
 //! A plan in words.
 
-use std::fmt::Write;
-
 use tegula_ir::{Axis, AxisOrigin, AxisSet, Op, OpId, OpKind, Region};
 
+use crate::cpu::Isa;
 use crate::cpu::plan::{Home, Plan, Schedule, Tiling};
-use crate::survey::Survey;
+use crate::remarks::{Remark, load_of};
+use crate::survey::{Step, Survey, cone};
 
-pub(crate) fn describe(survey: &Survey<'_>, plan: &Plan) -> String {
+pub(crate) fn describe(survey: &Survey<'_>, plan: &Plan, isa: Isa) -> Vec<Remark> {
     let kernel = survey.kernel;
     let extents: Vec<String> =
         kernel.extents.iter().map(|(id, name)| format!("{name} {}", survey.class.size(id))).collect();
-    let mut describer = Describer { survey, plan, text: format!("compiled for {}\n", extents.join(", ")) };
-    if plan.streaming {
-        describer.text += "the arguments do not fit in the cache: large stores stream past it\n";
-    }
+    let streaming = "the arguments do not fit in the cache: large stores stream past it";
+    let heading =
+        [Some(format!("compiled for {}", extents.join(", "))), plan.streaming.then(|| streaming.to_owned())];
+    let remarks =
+        heading.into_iter().flatten().map(|text| Remark { location: None, depth: 0, text }).collect();
+    let mut describer = Describer { survey, plan, isa, remarks };
     describer.region(&kernel.body, 0);
-    describer.text
+    describer.remarks
 }
 
 struct Describer<'a> {
     survey: &'a Survey<'a>,
     plan: &'a Plan,
-    text: String,
+    isa: Isa,
+    remarks: Vec<Remark>,
 }
 
 impl Describer<'_> {
     fn region(&mut self, region: &Region, depth: usize) {
         for &id in &region.ops {
             let op = &self.survey.kernel.ops[id];
-            if let Some(summary) = self.summary(id, op) {
-                // Writing to a string cannot fail.
-                let _ = writeln!(self.text, "{:1$}line {2}: {summary}", "", 2 * depth, op.location.line);
+            if let Some(text) = self.summary(id, op) {
+                self.remarks.push(Remark { location: Some(op.location.clone()), depth, text });
             }
             op.kind.regions().into_iter().for_each(|inner| self.region(inner, depth + 1));
         }
@@ -58,14 +60,17 @@ impl Describer<'_> {
             _ => {
                 let value = op.results[0];
                 let is_kept = matches!(self.plan.homes[value], Home::Buffer | Home::SideOutput);
+                let (axes, bytes) = (self.names(kernel.axes_of(value)), self.survey.bytes(value));
                 return is_kept
-                    .then(|| format!("keep a tile of {} in scratch", self.names(kernel.axes_of(value))));
+                    .then(|| format!("keep a tile of {axes} in scratch, about {bytes} bytes, to reuse"));
             }
         };
         let stage = &self.plan.stages[id];
         let mut parts = vec![
             what,
-            stage.lane.map_or("scalar".to_owned(), |lane| format!("lanes along {}", self.name(lane))),
+            stage.lane.map_or("scalar".to_owned(), |lane| {
+                format!("lanes along {}{}", self.name(lane), self.why_lanes(op, lane))
+            }),
         ];
         match &stage.schedule {
             Schedule::Sweep if stage.joins_next => parts.push("in one loop with the next store".to_owned()),
@@ -82,9 +87,38 @@ impl Describer<'_> {
         Some(parts.join(", "))
     }
 
+    /// Says which tensors and tiles lie along a stage's lanes, since they are what makes that axis the cheapest.
+    fn why_lanes(&self, op: &Op, lane: Axis) -> String {
+        let (kernel, plan) = (self.survey.kernel, self.plan);
+        let is_worked_out = |value| self.survey.is_pointwise(value) && plan.homes[value] == Home::Nowhere;
+        let values = cone(kernel, op.kind.operands(), is_worked_out);
+        let loads =
+            values.iter().filter(|&&value| is_worked_out(value)).filter_map(|&value| load_of(kernel, value));
+        let accesses = loads.map(|(_, access)| access).chain(op.kind.access());
+        let adjacent = accesses.filter(|access| self.survey.step(access, lane) == Step::Adjacent);
+        let mut names = Vec::from_iter(adjacent.map(|access| kernel.tensors[access.tensor].name.as_str()));
+        names.sort_unstable();
+        names.dedup();
+        match op.kind {
+            _ if !names.is_empty() => format!(" (contiguous in {})", names.join(" and ")),
+            _ if values.iter().any(|&value| plan.grains[value] == Some(lane)) => {
+                " (as its operand lies)".to_owned()
+            }
+            OpKind::Mma { acc, .. } if kernel.axes_of(acc).contains(lane) => {
+                " (to sum within lanes)".to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
     fn tiling(&self, tiling: &Tiling) -> Vec<String> {
         let mut parts = vec![
-            format!("register tile of {} x {} vectors", tiling.tile_rows, tiling.tile_vectors),
+            format!(
+                "register tile of {} x {} vectors (of {} registers)",
+                tiling.tile_rows,
+                tiling.tile_vectors,
+                self.isa.vector_registers()
+            ),
             format!("{} of {} a step", tiling.depth_chunk, self.name(tiling.depth)),
         ];
         parts.extend((tiling.depth_runs > 1).then(|| format!("from each of {} runs", tiling.depth_runs)));

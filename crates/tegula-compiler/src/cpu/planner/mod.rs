@@ -4,6 +4,7 @@ mod blocks;
 mod companions;
 mod cost;
 mod describe;
+mod fallbacks;
 mod prefetches;
 mod products;
 mod rearrangements;
@@ -13,6 +14,7 @@ mod tiling;
 
 use cranelift_entity::EntitySet;
 pub(super) use describe::describe;
+pub(super) use fallbacks::fallbacks;
 use tegula_ir::{Kernel, Value};
 
 use super::Target;

@@ -1,31 +1,39 @@
 //! A plan as text for people.
 
-use std::fmt::Write;
+use tegula_ir::{Axis, DType, Kernel, Location, OpId, OpKind};
 
-use tegula_ir::{Axis, Kernel, OpId};
-
+use crate::gpu::Target;
 use crate::gpu::layout::{Bit, LANE_BITS, Layout};
 use crate::gpu::outline::Nest;
 use crate::gpu::plan::{Atom, Method, NestPlan, Plan, Traversal};
+use crate::remarks::Remark;
 
-pub(in crate::gpu) fn describe(kernel: &Kernel, plan: &Plan) -> String {
+pub(in crate::gpu) fn describe(kernel: &Kernel, plan: &Plan, target: &Target) -> Vec<Remark> {
     let count = plan.nests.len();
-    let mut text = format!("{count} grid{}\n", if count == 1 { "" } else { "s" });
+    let text = format!("{count} grid{}", if count == 1 { "" } else { "s" });
+    let mut remarks = vec![Remark { location: None, depth: 0, text }];
     for (number, (nest, plan)) in plan.outline.nests.iter().zip(&plan.nests).enumerate() {
-        let describer = Describer { kernel, plan };
-        let _ = writeln!(text, "grid {number}: {}", describer.grid(nest));
+        let describer = Describer { kernel, plan, target };
+        let text = format!("grid {number}: {}", describer.grid(nest));
+        remarks.push(Remark { location: Some(location_of(kernel, nest)), depth: 0, text });
         kernel.walk(&nest.region(), &mut |id, op| {
-            for remark in describer.remarks(id) {
-                let _ = writeln!(text, "  line {}: {remark}", op.location.line);
-            }
+            let remark = |text| Remark { location: Some(op.location.clone()), depth: 1, text };
+            remarks.extend(describer.remarks(id).into_iter().map(remark));
         });
     }
-    text
+    remarks
+}
+
+/// That of its innermost `parallel`, or else of its first operation.
+pub(in crate::gpu) fn location_of(kernel: &Kernel, nest: &Nest) -> Location {
+    let of_loop = nest.splits().next_back().map(|split| &kernel.axes[split.block].location);
+    of_loop.or(nest.region().ops.first().map(|&id| &kernel.ops[id].location)).cloned().unwrap_or_default()
 }
 
 struct Describer<'a> {
     kernel: &'a Kernel,
     plan: &'a NestPlan,
+    target: &'a Target,
 }
 
 impl Describer<'_> {
@@ -38,15 +46,23 @@ impl Describer<'_> {
         parts.extend(nest.splits().filter_map(|split| self.block(split.block)));
         parts.extend(nest.has_one_program().then(|| "one program".to_owned()));
         parts.extend((!self.plan.interior.is_empty()).then(|| "a second body without masks".to_owned()));
-        parts.extend(self.plan.persistent.map(|_| "persistent".to_owned()));
+        parts.extend(
+            self.plan
+                .persistent
+                .map(|_| "persistent, so that loads run ahead into the next block".to_owned()),
+        );
         parts.extend(match self.plan.traversal {
             Traversal::InOrder => None,
             Traversal::Along(block) => Some(format!("along {}", self.name(block))),
-            Traversal::Backwards => Some("backwards".to_owned()),
-            Traversal::Banded { rows, band, .. } => {
-                Some(format!("in bands of {band} blocks of {}", self.name(rows)))
+            Traversal::Backwards => {
+                Some("backwards, from where the grid before left its data in L2".to_owned())
             }
-            Traversal::Paired(block) => Some(format!("from both ends of {}", self.name(block))),
+            Traversal::Banded { rows, band, .. } => {
+                Some(format!("in bands of {band} blocks of {} that share operands in L2", self.name(rows)))
+            }
+            Traversal::Paired(block) => {
+                Some(format!("from both ends of {} to even out the work", self.name(block)))
+            }
         });
         parts.join(", ")
     }
@@ -76,7 +92,18 @@ impl Describer<'_> {
             let [rows, columns, depth] =
                 [&product.rows, &product.columns, &product.depth].map(|side| 1 << side.len());
             let source = if product.takes_registers { ", from registers" } else { "" };
-            remarks.push(format!("{rows}×{columns}×{depth} product by {atom}{source}"));
+            let dtype = self.kernel.dtype(product.operands[0]);
+            let reason = match product.atom {
+                Atom::Scalar if dtype == DType::F32 => "the matrix units would round f32".to_owned(),
+                Atom::Scalar => format!("the operands are {dtype}"),
+                _ => format!("the operands are {dtype} on sm_{}", self.target.capability),
+            };
+            let totals = product.layout.count();
+            remarks.push(format!(
+                "{rows}×{columns}×{depth} product by {atom}{source}, with {totals} totals a thread, since {reason}"
+            ));
+        } else if let OpKind::Mma { .. } = op.kind {
+            remarks.push("product as a reduction".to_owned());
         }
         if let Some(overlap) = plan.loops.get(&id) {
             remarks.extend(overlap.has_interior.then(|| "a second body without masks".to_owned()));

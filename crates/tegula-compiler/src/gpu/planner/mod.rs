@@ -4,6 +4,7 @@
 mod blocks;
 mod describe;
 mod early_loads;
+mod fallbacks;
 mod feeds;
 mod fragments;
 mod loops;
@@ -18,7 +19,8 @@ mod windows;
 use std::collections::BTreeMap;
 
 use cranelift_entity::EntitySet;
-pub(super) use describe::describe;
+pub(super) use describe::{describe, location_of};
+pub(super) use fallbacks::fallbacks;
 pub(super) use sides::{deep_products, pipelined_loops};
 use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};

@@ -45,7 +45,7 @@ pub struct Traffic {
 /// Counts a launch on arguments that suit the kernel.
 ///
 /// It never follows their addresses. If the elements of the argument at some place matter, it asks `fetch` for
-/// them, in row-major order.
+/// them, in row-major order. If that gives none, the counts are estimates.
 pub fn count_work<E>(
     kernel: &Kernel,
     arguments: &[Argument],

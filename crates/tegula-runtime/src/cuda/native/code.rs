@@ -11,7 +11,7 @@ use cudarc::driver::sys::{
 use super::api::call;
 use super::{Native, handle};
 use crate::Error;
-use crate::cuda::{Function, Module, TensorMap};
+use crate::cuda::{Function, Module, TensorMap, Usage};
 
 const LOG_BYTES: usize = 16 << 10;
 
@@ -78,6 +78,23 @@ impl Native {
             }
         }
         Ok(Function(function.expose_provenance()))
+    }
+
+    /// # Safety
+    ///
+    /// The function must be one of this card's.
+    pub(super) unsafe fn usage_of(&self, function: Function) -> Result<Usage, Error> {
+        let _current = self.enter_relaxed()?;
+        let ask = |attribute| -> Result<u32, Error> {
+            let mut value = 0;
+            // SAFETY: the caller vouches for the function, and the call only writes `value`.
+            unsafe { call!(self.api, cuFuncGetAttribute(&raw mut value, attribute, handle(function.0))) }?;
+            Ok(u32::try_from(value).unwrap_or(0))
+        };
+        Ok(Usage {
+            registers: ask(CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            local_bytes: ask(CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+        })
     }
 
     pub(super) fn encode_tensor_map(&self, map: &TensorMap) -> Result<[u8; 128], Error> {

@@ -16,6 +16,7 @@ use super::{Native, handle};
 use crate::Error;
 use crate::cuda::{
     Address, Driver, Event, Function, Graph, Launch, Module, Properties, Stream, StreamState, TensorMap,
+    Usage,
 };
 
 impl Driver for Native {
@@ -95,6 +96,11 @@ impl Driver for Native {
     unsafe fn function(&self, module: Module, name: &str, shared_bytes: u32) -> Result<Function, Error> {
         // SAFETY: the caller vouches for the module.
         unsafe { self.find_function(module, name, shared_bytes) }
+    }
+
+    unsafe fn usage(&self, function: Function) -> Result<Option<Usage>, Error> {
+        // SAFETY: the caller vouches for the function.
+        unsafe { self.usage_of(function) }.map(Some)
     }
 
     fn tensor_map(&self, map: &TensorMap) -> Result<[u8; 128], Error> {

@@ -12,6 +12,7 @@ use tegula_runtime::cuda::{Function, Launch, Queue, TensorMap};
 
 use super::Call;
 use super::variant_list::VariantList;
+use crate::report::{Grid, Resources};
 use crate::{Explanation, Result};
 
 thread_local! {
@@ -59,7 +60,18 @@ impl Variants {
         self.pack(call, &mut packed);
         let planned = compiler::plan(call.ir, &packed.class, gpu.target(), gpu.choices())?;
         let plan = format!("{}, {}", gpu.target().architecture(), planned.describe());
-        Ok(Explanation::new(plan, planned.kernel().to_string(), Some(planned.compile()?.ptx)))
+        let Compiled { ptx, launches } = planned.compile()?;
+        let entries = launches.entries().iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
+        let usages = launches.entries().iter().zip(gpu.card().usages(&ptx, entries)?);
+        let grids = Vec::from_iter(usages.map(|(entry, usage)| Grid {
+            threads: entry.threads,
+            shared_bytes: entry.shared_bytes,
+            usage,
+        }));
+        let spilled = grids.iter().map(|grid| grid.usage.map_or(0, |usage| usage.local_bytes));
+        let fallbacks = [planned.fallbacks(), planned.spills(spilled)].concat();
+        let explanation = Explanation::new(plan, planned.kernel().to_string(), Some(ptx));
+        Ok(explanation.compiled(planned.remarks(), Resources::Gpu(grids), fallbacks))
     }
 
     #[inline]
