@@ -8,6 +8,7 @@ mod generator;
 mod gpu;
 mod launcher;
 mod library;
+mod tensor;
 
 use pyo3::prelude::*;
 
@@ -18,6 +19,7 @@ fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::Builder>()?;
     module.add_class::<launcher::Launcher>()?;
     module.add_class::<launcher::Traced>()?;
+    module.add_class::<tensor::Storage>()?;
     module.add_function(wrap_pyfunction!(builder::dtypes, module)?)?;
     module.add_function(wrap_pyfunction!(builder::register_source, module)?)?;
     module.add_function(wrap_pyfunction!(builder::report, module)?)?;

@@ -44,6 +44,7 @@ from ._lang.memory import scratch
 from ._lang.tile import Tile
 from ._native import __version__
 from ._report import Benchmark, Explanation, Fallback
+from ._tensor import Tensor, tensor
 from ._tracing.branches import branch, when
 from ._tracing.functional import fold, reduce, scan
 from ._tracing.loops import parallel, serial
@@ -105,6 +106,7 @@ __all__ = [
     "KernelError",
     "Out",
     "OutOfMemoryError",
+    "Tensor",
     "Tile",
     "__version__",
     "axis",
@@ -150,6 +152,7 @@ __all__ = [
     "sin",
     "sqrt",
     "tanh",
+    "tensor",
     "u4",
     "u8",
     "u16",

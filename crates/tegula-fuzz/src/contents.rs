@@ -11,6 +11,8 @@ pub(crate) const SMALL: i64 = 4;
 
 /// Values at which some conversion or function changes its behaviour.
 const SPECIAL_FLOATS: &[f64] = &[
+    1e-40,
+    5e-324,
     0.0,
     0.5,
     1.0,
@@ -23,13 +25,13 @@ const SPECIAL_FLOATS: &[f64] = &[
     2_147_483_648.0,
     1e19,
     6e-8,
-    1e-40,
-    5e-324,
     f32::MAX as f64,
     f64::MAX,
     f64::INFINITY,
     f64::NAN,
 ];
+/// How many of them, from the first, are subnormal in `f32`.
+const SUBNORMALS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Contents {
@@ -39,6 +41,8 @@ pub(crate) enum Contents {
     Ordinary,
     /// Ordinary, with special values and arbitrary bits among them.
     Wild,
+    /// Ordinary, with the special values that are not subnormal among them.
+    Special,
     /// Mostly positions of an axis of this length; some fall outside it.
     Positions(usize),
 }
@@ -53,7 +57,8 @@ impl Contents {
         let has_sign = dtype.is_float() || dtype.is_signed_integer();
         let element = match self {
             Self::Wild | Self::Positions(_) if rng.percent(4) => return rng.u64(..),
-            Self::Wild if rng.percent(12) => special(dtype, rng),
+            Self::Wild if rng.percent(12) => special(dtype, SPECIAL_FLOATS, rng),
+            Self::Special if rng.percent(12) => special(dtype, &SPECIAL_FLOATS[SUBNORMALS..], rng),
             _ if dtype == DType::Bool => rng.bool().into(),
             Self::Small => convert(rng.i64(if has_sign { -SMALL } else { 0 }..=SMALL), dtype),
             Self::Positions(length) => convert(rng.i64(-1..=length as i64), dtype),
@@ -73,9 +78,9 @@ impl Contents {
     }
 }
 
-fn special(dtype: DType, rng: &mut Rng) -> Scalar {
+fn special(dtype: DType, floats: &[f64], rng: &mut Rng) -> Scalar {
     if dtype.is_float() {
-        return convert(rng.pick(SPECIAL_FLOATS) * rng.pick(&[1.0, -1.0]), dtype);
+        return convert(rng.pick(floats) * rng.pick(&[1.0, -1.0]), dtype);
     }
     let top_bit = 1 << (dtype.bits() - 1);
     Scalar::from_bits(dtype, rng.pick(&[0, 1, u64::MAX, top_bit, top_bit - 1, u64::from(dtype.bits())]))

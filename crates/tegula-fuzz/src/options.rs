@@ -5,6 +5,8 @@
 pub enum Feature {
     /// Every element type, beyond `f32`, `i32` and the `bool` of masks.
     AllTypes,
+    /// Among those types, `f64`.
+    Doubles,
     /// Arguments that are permuted, padded, offset, reversed, stepped or broadcast.
     Layouts,
     /// Shifted, strided, flattened, gathered and masked accesses.
@@ -12,6 +14,8 @@ pub enum Feature {
     Maths,
     /// Among the maths functions, the one whose bits may differ from device to device.
     Exp2Approx,
+    /// What WGSL need not get right to the bit: subnormals, and the `/`, `sqrt` and `mul_add` of floats.
+    ExactFloats,
     Reductions,
     Scans,
     Mma,
@@ -37,10 +41,12 @@ impl Feature {
     /// Roughly from the simplest to the hardest.
     pub const ALL: &[Self] = &[
         Self::AllTypes,
+        Self::Doubles,
         Self::Layouts,
         Self::Indexing,
         Self::Maths,
         Self::Exp2Approx,
+        Self::ExactFloats,
         Self::Reductions,
         Self::Scans,
         Self::Mma,

@@ -98,7 +98,7 @@ impl<'a, W: Stored> Matrix<'a, W> {
         let (dtype, bytes) = checkpoint.tensor_of_shape(name, &shape)?;
         ensure!(dtype == W::IN_FILES, "`{name}` is {dtype}, but the embedding is {}", W::IN_FILES);
         Ok(match <[W]>::ref_from_bytes(bytes) {
-            Ok(elements) if device.cuda_index().is_none() => Self::Mapped(View::from_slice(elements, shape)?),
+            Ok(elements) if !device.is_gpu() => Self::Mapped(View::from_slice(elements, shape)?),
             Ok(elements) => Self::Copied(Tensor::from_slice(device, elements, shape)?),
             Err(_) => Self::Copied(Tensor::from_slice(device, &realign(bytes).collect::<Vec<W>>(), shape)?),
         })

@@ -32,6 +32,17 @@ pub enum Error {
     /// The driver refused a kernel's PTX. The message holds its log.
     #[error("the driver could not compile the kernel: {0}")]
     Ptx(String),
+    /// wgpu or its driver refused a kernel's WGSL.
+    #[error("wgpu could not compile the kernel: {0}")]
+    Shader(String),
+    /// A tensor, or a launch's working memory, is more than an adapter lets a shader see.
+    #[error("could not allocate {bytes} bytes: this adapter binds at most {limit} bytes in one buffer")]
+    BeyondBindingLimit {
+        /// The size of the request.
+        bytes: u64,
+        /// The most that would have been allowed.
+        limit: u64,
+    },
     /// A card has no room for an allocation.
     #[error("could not allocate {bytes} bytes on the card")]
     OutOfCardMemory {

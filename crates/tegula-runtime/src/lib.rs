@@ -1,8 +1,8 @@
 //! What Tegula needs to run generated code, knowing nothing of how that code was written.
 //!
 //! A kernel's text becomes an object ([`llvm`]), is kept on disk ([`cache`]), is mapped into memory
-//! ([`loader`]) and runs on a pool of threads ([`launch()`]). [`host`] describes the processor, and
-//! [`cuda`] drives NVIDIA's cards.
+//! ([`loader`]) and runs on a pool of threads ([`launch()`]). [`host`] describes the processor,
+//! [`cuda`] drives NVIDIA's cards, and [`wgpu`] any other GPU.
 //!
 //! This crate is internal to Tegula and may change in any release. Use the `tegula` crate.
 
@@ -22,6 +22,7 @@ pub mod host;
 mod launch;
 pub mod llvm;
 pub mod loader;
+pub mod wgpu;
 
 pub use architecture::Architecture;
 pub use error::Error;

@@ -1,24 +1,31 @@
 //! The devices that the test suites run on.
 //!
 //! `TEGULA_TEST_DEVICES=sm_90,cuda` picks them by name: `reference`, `cpu`, the simulated `sm_80`, `sm_89` and
-//! `sm_90`, and `cuda` for the first card. A card is skipped where there is none, unless the variable names it.
+//! `sm_90`, `cuda` for the first card, `wgpu`, and `wgpu_least` for the same adapter without its optional features.
+//! A card or an adapter is skipped where there is none, unless the variable names it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use tegula::__private::device_from_driver;
+use tegula::__private::{device_from_adapter, device_from_driver};
 use tegula::Device;
+use tegula_runtime::wgpu::Request;
 use tegula_sim::{Options, Simulator};
 
 const SETTING: &str = "TEGULA_TEST_DEVICES";
-const NAMES: [&str; 6] = ["reference", "cpu", "sm_80", "sm_89", "sm_90", "cuda"];
-const USUAL: &str = "reference,cpu,sm_80,sm_90,cuda";
+const NAMES: [&str; 8] = ["reference", "cpu", "sm_80", "sm_89", "sm_90", "cuda", "wgpu", "wgpu_least"];
+const USUAL: &str = "reference,cpu,sm_80,sm_90,cuda,wgpu";
 
 /// Whether tests should run on the device with this name.
 pub fn is_selected(name: &str) -> bool {
     let setting = std::env::var(SETTING).ok().filter(|names| !names.is_empty());
     let names: Vec<&str> = setting.as_deref().unwrap_or(USUAL).split(',').map(str::trim).collect();
     assert!(names.iter().all(|name| NAMES.contains(name)), "{SETTING} must list some of {NAMES:?}");
-    names.contains(&name) && (name != "cuda" || setting.is_some() || Device::cuda(0).is_ok())
+    let exists = || match name {
+        "cuda" => Device::cuda(0).is_ok(),
+        "wgpu" => std::env::var("CI").is_ok_and(|value| value == "true") || Device::wgpu().is_ok(),
+        _ => true,
+    };
+    names.contains(&name) && (setting.is_some() || exists())
 }
 
 /// The device with this name, if it is selected.
@@ -31,6 +38,7 @@ pub fn device(name: &str) -> Option<Device> {
         "sm_80" => SIMULATED.with(|[device, ..]| device.clone()),
         "sm_89" => SIMULATED.with(|[_, device, _]| device.clone()),
         "sm_90" => SIMULATED.with(|[.., device]| device.clone()),
+        "wgpu_least" => least_adapter(),
         _ => Device::from_name(name).unwrap_or_else(|error| panic!("{error}")),
     })
 }
@@ -47,6 +55,15 @@ pub fn devices() -> impl Iterator<Item = Device> {
 pub fn devices_but(left_out: &[&str]) -> impl Iterator<Item = Device> {
     let names = NAMES.into_iter().filter(|name| !left_out.contains(name));
     names.filter_map(|name| device(name).inspect(|_| println!("on {name}")))
+}
+
+/// The adapter of [`Device::wgpu`], with only the features and limits that all adapters have.
+pub fn least_adapter() -> Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
+        let request = Request { is_least: true, ..Request::default() };
+        device_from_adapter(request, None).unwrap_or_else(|error| panic!("{error}"))
+    });
+    DEVICE.clone()
 }
 
 /// A new simulated device.

@@ -4,9 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tegula_compiler::gpu::Target;
 use tegula_runtime::cuda::Driver;
+use tegula_runtime::wgpu::{Adapter, Request};
 
 use crate::backend::cuda::Gpu;
+use crate::backend::wgpu::Wgpu;
 use crate::backend::{self, Backend};
 use crate::{Error, ErrorKind, Result, graph};
 
@@ -27,8 +30,19 @@ pub fn device_from_driver(driver: Arc<dyn Driver>, seed: Option<u64>) -> Result<
     Ok(Device { backend: Backend::Cuda(Gpu::with_driver(driver, seed)?) })
 }
 
+/// A device called `wgpu` that equals only its clones. With a seed, its plans are random legal ones.
+pub fn device_from_adapter(request: Request, seed: Option<u64>) -> Result<Device> {
+    Ok(Device { backend: Backend::Wgpu(Wgpu::new(request, seed)?) })
+}
+
+/// The adapter of a device called `wgpu`, and what the compiler is told of it.
+pub fn adapter_of(device: &Device) -> Option<(&Adapter, &Target)> {
+    if let Backend::Wgpu(gpu) = &device.backend { Some((gpu.adapter(), gpu.target())) } else { None }
+}
+
 impl Device {
-    /// The fastest device of this machine: its first usable NVIDIA card, or else its processor.
+    /// The fastest device of this machine: its first usable NVIDIA card, or else a GPU through
+    /// [wgpu](Self::wgpu), or else its processor. It is never an adapter that is only software.
     pub fn best() -> Result<Self> {
         for index in 0..Gpu::count() {
             match Gpu::open(index) {
@@ -38,7 +52,11 @@ impl Device {
                 Err(_) => {}
             }
         }
-        Self::cpu()
+        match Wgpu::open(true) {
+            Ok(gpu) => Ok(Self { backend: Backend::Wgpu(gpu) }),
+            Err(error @ tegula_runtime::Error::Setting { .. }) => Err(error.into()),
+            Err(_) => Self::cpu(),
+        }
     }
 
     /// The NVIDIA card with this number, counted from 0 as the driver and PyTorch count them.
@@ -47,6 +65,14 @@ impl Device {
     /// says what is missing.
     pub fn cuda(index: usize) -> Result<Self> {
         Ok(Self { backend: Backend::Cuda(Gpu::open(index)?) })
+    }
+
+    /// The best adapter that wgpu finds, on Metal, Vulkan or DX12: a discrete GPU, or else an integrated one, or
+    /// else one in software. `WGPU_ADAPTER_NAME` chooses another by a part of its name.
+    ///
+    /// It needs this crate's `wgpu` feature. Without that, or without an adapter, this fails and says so.
+    pub fn wgpu() -> Result<Self> {
+        Ok(Self { backend: Backend::Wgpu(Wgpu::open(false)?) })
     }
 
     /// This machine's processor, with all its cores.
@@ -62,7 +88,14 @@ impl Device {
 
     /// Every device that can be used here, the fastest first.
     pub fn all() -> Vec<Self> {
-        (0..Gpu::count()).map(Self::cuda).chain([Self::cpu(), Self::reference()]).flatten().collect()
+        let others = [Self::wgpu(), Self::cpu(), Self::reference()];
+        let mut all: Vec<Self> = (0..Gpu::count()).map(Self::cuda).chain(others).flatten().collect();
+        all.sort_by_key(|device| match &device.backend {
+            Backend::Reference => 2,
+            Backend::Wgpu(gpu) if gpu.is_software() => 1,
+            _ => 0,
+        });
+        all
     }
 
     /// The device with this [name](Self::name), or the [best](Self::best) one for `"best"`. `"cuda"` is
@@ -77,6 +110,7 @@ impl Device {
             "cpu" => Self::cpu(),
             "cuda" => Self::cuda(0),
             "reference" => Self::reference(),
+            "wgpu" => Self::wgpu(),
             _ => {
                 let names: Vec<String> = Self::all().iter().map(|device| format!("`{device}`")).collect();
                 Err(Error::new(ErrorKind::Device, format!("there is no device called `{name}`"))
@@ -95,9 +129,14 @@ impl Device {
         self.backend.description()
     }
 
+    /// Whether it has memory of its own, which host slices are not in, and runs launches after they return.
+    pub fn is_gpu(&self) -> bool {
+        !self.backend.is_host()
+    }
+
     /// The number that [`cuda`](Self::cuda) takes, if this is an NVIDIA card.
     pub fn cuda_index(&self) -> Option<usize> {
-        self.backend.gpu().map(Gpu::index)
+        self.backend.cuda().map(Gpu::index)
     }
 
     /// Waits for all work that was given to the device, and fails if some of it did.
@@ -105,7 +144,7 @@ impl Device {
     /// Reading a tensor waits too, so a right result never depends on this.
     pub fn synchronize(&self) -> Result<()> {
         graph::refuse_while_recording(self, "waiting for the device")?;
-        self.backend.gpu().map_or(Ok(()), |gpu| Ok(gpu.card().synchronize()?))
+        self.backend.synchronize()
     }
 
     /// How long the device takes, on its own clock, over what `work` gives it. Waits for that.
@@ -114,9 +153,10 @@ impl Device {
     /// for the host, so time quick launches by replaying a [`Graph`](crate::Graph) of many.
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
         graph::refuse_while_recording(self, "timing")?;
-        match self.backend.gpu() {
-            Some(gpu) => gpu.card().time(work),
-            None => {
+        match &self.backend {
+            Backend::Cuda(gpu) => gpu.card().time(work),
+            Backend::Wgpu(gpu) => gpu.adapter().time(work),
+            Backend::Cpu | Backend::Reference => {
                 let start = Instant::now();
                 work().map(|()| start.elapsed())
             }

@@ -111,8 +111,12 @@ impl From<tegula_runtime::Error> for Error {
         use tegula_runtime::Error as Cause;
         let kind = match error {
             Cause::NoLlvm(_) | Cause::Setting { .. } | Cause::Card(_) => ErrorKind::Device,
-            Cause::OutOfMemory { .. } | Cause::OutOfCardMemory { .. } => ErrorKind::OutOfMemory,
-            Cause::CodeGeneration(_) | Cause::Load(_) | Cause::Ptx(_) => ErrorKind::Internal,
+            Cause::OutOfMemory { .. } | Cause::OutOfCardMemory { .. } | Cause::BeyondBindingLimit { .. } => {
+                ErrorKind::OutOfMemory
+            }
+            Cause::CodeGeneration(_) | Cause::Load(_) | Cause::Ptx(_) | Cause::Shader(_) => {
+                ErrorKind::Internal
+            }
         };
         Self::new(kind, error.to_string())
     }

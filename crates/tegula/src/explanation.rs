@@ -26,6 +26,7 @@ pub struct Explanation {
     fallbacks: Vec<Fallback>,
     ir: String,
     assembly: Option<String>,
+    metal: Option<String>,
 }
 
 impl Explanation {
@@ -42,7 +43,12 @@ impl Explanation {
             fallbacks: Vec::new(),
             ir,
             assembly,
+            metal: None,
         }
+    }
+
+    pub(crate) fn with_metal(self, source: String) -> Self {
+        Self { metal: Some(source), ..self }
     }
 
     /// Adds what a back end that compiles can tell.
@@ -110,9 +116,14 @@ impl Explanation {
         &self.ir
     }
 
-    /// The device's instructions. The reference device has none.
+    /// The device's instructions, or its WGSL. The reference device has none.
     pub fn assembly(&self) -> Option<&str> {
         self.assembly.as_deref()
+    }
+
+    /// On wgpu, the Metal source that the WGSL becomes.
+    pub fn metal(&self) -> Option<&str> {
+        self.metal.as_deref()
     }
 
     /// All that `Display` prints but the code.
@@ -132,7 +143,8 @@ impl Explanation {
 
     /// The forms of the generated code, each with its title.
     pub(crate) fn code(&self) -> Vec<(&'static str, &str)> {
-        let forms = [("IR", Some(self.ir())), ("Assembly", self.assembly())];
+        let title = if self.metal.is_some() { "WGSL" } else { "Assembly" };
+        let forms = [("IR", Some(self.ir())), (title, self.assembly()), ("Metal", self.metal())];
         forms.into_iter().filter_map(|(title, text)| Some((title, text?.trim_end()))).collect()
     }
 }

@@ -72,7 +72,7 @@ impl Kernel {
             if graph::is_recording() {
                 return graph::record_launch(self, device, args, call);
             }
-            let _turn = device.backend().gpu().is_none().then(graph::host_turn);
+            let _turn = device.backend().is_host().then(graph::host_turn);
             // SAFETY: each `Arg` borrows its elements on this device, and `args` is borrowed exclusively.
             // `with_call` has checked that outputs are writable and overlap nothing. On the host no graph is being
             // replayed, and on a GPU later uses of the memory, and its freeing, queue behind this.
@@ -117,7 +117,7 @@ impl Kernel {
     /// of their tensor's greatest element.
     pub fn check(&self, args: &[Arg<'_>]) -> Result<()> {
         self.traced()?.with_call(args, |device, call| {
-            if device.backend().gpu().is_some() {
+            if device.is_gpu() {
                 return Err(Error::argument(format!("`check` cannot read tensors on the {device} device"))
                     .with_help("pass tensors on the CPU; what a kernel means is the same on every device"));
             }
@@ -191,7 +191,7 @@ impl Traced {
     }
 
     fn check_reachable(&self, device: &Device, args: &[Arg<'_>]) -> Result<()> {
-        if device.backend().gpu().is_none() {
+        if device.backend().is_host() {
             return Ok(());
         }
         match self.parameters.iter().zip(args).find(|(_, arg)| arg.is_host_slice()) {

@@ -60,7 +60,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::arg::scalar_argument;
-    pub use crate::device::device_from_driver;
+    pub use crate::device::{adapter_of, device_from_adapter, device_from_driver};
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
     pub use crate::lang::generated;
 }

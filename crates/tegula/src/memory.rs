@@ -1,11 +1,14 @@
 //! Memory for tensors.
 
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::{alloc, fmt};
 
 use memmap2::MmapMut;
 use tegula_runtime::cuda::Buffer;
 
+use crate::backend::Backend;
+use crate::backend::wgpu::Wgpu;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A cache line, and the widest vector.
@@ -14,7 +17,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Bytes on a device.
 pub(crate) struct Allocation {
-    /// On a card, this means nothing to the host.
+    /// On a GPU, this means nothing to the host.
     start: *mut u8,
     bytes: usize,
     owner: Owner,
@@ -24,6 +27,7 @@ enum Owner {
     Heap(alloc::Layout),
     Pages { _unmapped_on_drop: MmapMut },
     Card(Buffer),
+    Adapter(Arc<Wgpu>),
 }
 
 // SAFETY: an allocation owns its bytes, as a `Box<[u8]>` does.
@@ -41,9 +45,13 @@ impl Allocation {
         Ok(allocation)
     }
 
-    /// Host memory starts as zeros all the same.
+    /// Host memory, and an adapter's, starts as zeros all the same.
     pub(crate) fn to_overwrite(device: &Device, bytes: usize) -> Result<Self> {
-        if let Some(gpu) = device.backend().gpu() {
+        if let Backend::Wgpu(gpu) = device.backend() {
+            let start = ptr::without_provenance_mut(gpu.adapter().allocate(bytes as u64)? as usize);
+            return Ok(Self { start, bytes, owner: Owner::Adapter(Arc::clone(gpu)) });
+        }
+        if let Some(gpu) = device.backend().cuda() {
             let buffer = Buffer::new(gpu.card(), bytes as u64)?;
             let start = ptr::with_exposed_provenance_mut(buffer.address() as usize);
             return Ok(Self { start, bytes, owner: Owner::Card(buffer) });
@@ -89,9 +97,11 @@ impl fmt::Debug for Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if let Owner::Heap(layout) = self.owner {
+        match &self.owner {
             // SAFETY: `on_heap` allocated this address with this layout.
-            unsafe { alloc::dealloc(self.start(), layout) };
+            &Owner::Heap(layout) => unsafe { alloc::dealloc(self.start(), layout) },
+            Owner::Adapter(gpu) => gpu.adapter().free(self.start.addr() as u64),
+            Owner::Pages { .. } | Owner::Card(_) => {}
         }
     }
 }

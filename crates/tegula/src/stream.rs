@@ -30,7 +30,7 @@ impl Device {
     /// It is not ordered with the legacy default stream. Other libraries may queue work on it, but must neither
     /// capture nor destroy it.
     pub fn stream(&self) -> Option<Stream> {
-        self.backend().gpu().map(|gpu| Stream(gpu.card().stream()))
+        self.backend().cuda().map(|gpu| Stream(gpu.card().stream()))
     }
 
     /// Makes the later work of `then` wait for all that is now queued on `first`. The host does not wait.
@@ -46,6 +46,6 @@ impl Device {
 
     #[inline]
     pub(crate) fn gpu_for_streams(&self) -> Result<&Gpu> {
-        self.backend().gpu().ok_or_else(|| Error::argument(format!("the {self} device has no streams")))
+        self.backend().cuda().ok_or_else(|| Error::argument(format!("the {self} device has no streams")))
     }
 }

@@ -64,15 +64,8 @@ impl<T: Element> Tensor<T> {
         // SAFETY: elements have no padding.
         let plain = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
         let bytes = packed.as_deref().unwrap_or(plain);
-        if let Some(gpu) = self.device.backend().gpu() {
-            // SAFETY: the card's memory holds just that many bytes.
-            return Ok(unsafe { gpu.card().upload(bytes, self.memory.start().addr() as u64) }?);
-        }
-        let _turn = graph::host_turn();
-        // SAFETY: the memory holds just that many bytes, `self` is borrowed exclusively, and no graph
-        // is being replayed.
-        unsafe { self.memory.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        Ok(())
+        // SAFETY: the memory holds just that many bytes, and `self` is borrowed exclusively.
+        unsafe { self.device.backend().upload(bytes, self.memory.start()) }
     }
 
     /// Copies the elements to the host, in row-major order.

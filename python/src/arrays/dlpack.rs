@@ -186,5 +186,5 @@ fn element_type(dtype: DLDataType) -> Option<DType> {
 fn elsewhere(object: &Bound<'_, PyAny>) -> Refusal {
     let device =
         object.getattr("device").map_or_else(|_| "another device".to_owned(), |name| name.to_string());
-    Refusal::Value(format!("is on {device}, but kernels run on the CPU and on NVIDIA GPUs"))
+    Refusal::Value(format!("is on {device}, but only arrays on the CPU and on NVIDIA GPUs can be borrowed"))
 }

@@ -15,7 +15,8 @@ use smallvec::SmallVec;
 use tegula::{DType, Device, Stream};
 
 pub(crate) use self::torch::Torch;
-use crate::errors::Refusal;
+use crate::errors::{Refusal, exception};
+use crate::tensor::Storage;
 
 /// Ranks up to this need no allocation.
 const USUAL_RANK: usize = 4;
@@ -47,6 +48,8 @@ pub(crate) enum Place {
     Host,
     /// The NVIDIA card with this number, which is not negative.
     Cuda(i32),
+    Wgpu,
+    Reference,
 }
 
 impl Place {
@@ -55,6 +58,8 @@ impl Place {
         match self {
             Self::Host => Device::cpu(),
             Self::Cuda(card) => Device::cuda(card as usize),
+            Self::Wgpu => Device::wgpu(),
+            Self::Reference => Device::reference(),
         }
     }
 }
@@ -64,6 +69,8 @@ impl fmt::Display for Place {
         match self {
             Self::Host => f.write_str("cpu"),
             Self::Cuda(card) => write!(f, "cuda:{card}"),
+            Self::Wgpu => f.write_str("wgpu"),
+            Self::Reference => f.write_str("reference"),
         }
     }
 }
@@ -73,6 +80,7 @@ impl fmt::Display for Place {
 enum Reader {
     NumPy,
     Torch(&'static Torch),
+    Own,
     DLPack,
     /// DLPack, from a library whose arrays never change but whose loans do not say so.
     Immutable,
@@ -94,6 +102,10 @@ impl Array {
             Reader::NumPy => unsafe { numpy::read(object, self) },
             // SAFETY: and this one only for subclasses of `torch.Tensor`.
             Reader::Torch(torch) => unsafe { torch.read(object, self) },
+            Reader::Own => {
+                object.cast::<Storage>().map_err(PyErr::from)?.get().describe(self);
+                Ok(())
+            }
             Reader::Immutable if self.access == Access::Write => Err(read_only()),
             Reader::DLPack | Reader::Immutable => dlpack::borrow(object, self, None),
         }
@@ -107,6 +119,12 @@ impl Array {
 
     /// Borrows a foreign array anew, so that its library makes `stream` wait for the work that it has queued.
     pub(crate) fn ready_for(&mut self, object: &Bound<'_, PyAny>, stream: Stream) -> Result<(), Refusal> {
+        if object.is_instance_of::<Storage>() {
+            let device = self.place.device().map_err(exception)?;
+            // SAFETY: both streams are this card's.
+            let ordered = device.stream().map(|own| unsafe { device.order_streams(own, stream) });
+            return Ok(ordered.unwrap_or(Ok(())).map_err(exception)?);
+        }
         let mut ready = Self::blank(self.access);
         dlpack::borrow(object, &mut ready, Some(stream))?;
         if ready.place != self.place {
@@ -136,6 +154,8 @@ fn choose_reader(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
         Reader::NumPy
     } else if let Some(torch) = Torch::owning(object)? {
         Reader::Torch(torch)
+    } else if object.is_instance_of::<Storage>() {
+        Reader::Own
     } else if object.hasattr("__dlpack__")? {
         if is_jax_array(object)? { Reader::Immutable } else { Reader::DLPack }
     } else {

@@ -154,8 +154,8 @@ fn lend_to<R: Send>(
 fn launch(prepared: &mut Prepared<'_, '_>) -> PyResult<()> {
     let (py, place) = (prepared.py, prepared.place()?);
     let stream = match place {
-        Place::Host => None,
         Place::Cuda(card) => Some(prepared.ready_stream(card)?),
+        _ => None,
     };
     let device = place.device().map_err(exception)?;
     let (kernel, mut args) = (prepared.kernel()?, PerParameter::new());

@@ -15,7 +15,7 @@ pub(crate) enum Size {
     Small,
     /// Beyond the caches
     Large,
-    /// What `Large` means on a GPU.
+    /// What `Large` means on NVIDIA. Other adapters may bind only 128 MiB.
     #[value(skip)]
     Vast,
 }

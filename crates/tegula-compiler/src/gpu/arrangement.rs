@@ -30,15 +30,20 @@ impl Arrangement {
     }
 
     /// For a tile that is written in one layout and read in another. The side with more to move gets whole vectors,
-    /// and a swizzle keeps the other side's lanes apart.
-    pub(super) fn between(dtype: DType, writer: &Layout, reader: &Layout) -> Self {
-        let (first, second) =
-            if reader.count() > writer.count() { (reader, writer) } else { (writer, reader) };
+    /// unless the writer is favoured, and a swizzle keeps the other side's lanes apart.
+    pub(super) fn between(dtype: DType, writer: &Layout, reader: &Layout, favours_writer: bool) -> Self {
+        let (first, second) = if reader.count() > writer.count() && !favours_writer {
+            (reader, writer)
+        } else {
+            (writer, reader)
+        };
         let element_place = dtype.bytes().ilog2();
         let exists = |bit: &Bit| writer.bits().any(|own| own == *bit);
         let (common, own): (Vec<Bit>, Vec<Bit>) =
             first.registers.iter().copied().filter(exists).partition(|bit| second.registers.contains(bit));
-        let vector = if common.is_empty() || writer.count() == reader.count() && own.len() > common.len() {
+        let vector = if favours_writer {
+            [common, own].concat()
+        } else if common.is_empty() || writer.count() == reader.count() && own.len() > common.len() {
             own
         } else {
             common

@@ -211,7 +211,7 @@ impl Translator<'_> {
 
     fn launch(&mut self, grid: &Grid, body: &Block) -> Step {
         let (entry, parameters) = (self.entries.len(), Parameters::of(self.program, grid, body));
-        let name = super::ptx::entry_name(self.name, entry);
+        let name = super::entries::name(self.name, entry);
         self.entries.push(Entry { name, threads: grid.threads, shared_bytes: grid.shared_bytes });
         Step::Launch {
             entry,

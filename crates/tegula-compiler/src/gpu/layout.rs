@@ -16,9 +16,12 @@
 
 use tegula_ir::{Axis, AxisSet};
 
-/// The lowest bits of a thread's number tell the lanes of a warp apart.
+/// The lowest bits of a thread's number tell the lanes of a warp apart. Where subgroups have another size, that
+/// is only a guess at which accesses coalesce, and exchanges go by the target.
 pub(super) const LANE_BITS: usize = 5;
 pub(super) const WARP: u32 = 1 << LANE_BITS;
+/// Threads that combine their values through shared memory each read those of up to 2⁴ others at a time.
+pub(super) const GATHERED_BITS: usize = 4;
 
 /// One bit of the distance from an axis's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! The GPU back end. This file is the pipeline.
 
 mod arrangement;
+mod entries;
 mod launch;
 mod layout;
 mod lower;
@@ -12,12 +13,14 @@ mod ptx;
 mod queue;
 mod snapshots;
 mod target;
+mod wgsl;
 
 pub use launch::{LaunchProgram, LaunchState};
 pub use queue::{Entry, Queue, TensorMap};
-pub use target::Target;
+pub use target::{Dialect, Features, Target};
 use tegula_ir::{Diagnostic, Kernel};
 
+pub use crate::machine::gpu::Memory;
 use crate::remarks::{self, Fallback, Remark};
 use crate::survey::Survey;
 use crate::{Choices, Class, machine, rewrite};
@@ -33,8 +36,11 @@ pub struct Planned<'a> {
 }
 
 pub struct Compiled {
-    pub ptx: String,
+    /// PTX or WGSL.
+    pub code: String,
     pub launches: LaunchProgram,
+    /// For each entry of WGSL, what each of its bindings holds.
+    pub bindings: Vec<Vec<Memory>>,
 }
 
 /// Rewrites and plans `kernel`, which the builder has verified.
@@ -46,7 +52,8 @@ pub fn plan<'a>(
 ) -> Result<Planned<'a>, Diagnostic> {
     let kernel = &rewrite::decide_conditions(kernel, class);
     let splitting = planner::splitting(target, &mut choices);
-    let least_aligned_work = choices.pick(1 << 28, &[0, u64::MAX]);
+    let least_aligned_work =
+        choices.pick(if target.is_nvidia() { 1 << 28 } else { u64::MAX }, &[0, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [
         &|kernel| rewrite::unpack_bytes(kernel, class),
         &rewrite::widen_small_floats,
@@ -111,9 +118,10 @@ impl Planned<'_> {
         let program = lower::lower(&self.kernel, self.declared_tensors, self.class, &self.plan, self.target);
         machine::verify(&program)?;
         let name = &self.kernel.name;
-        Ok(Compiled {
-            ptx: ptx::emit(&program, name, self.target)?,
-            launches: LaunchProgram::of(&program, name),
-        })
+        let (code, bindings) = match self.target.dialect {
+            Dialect::Ptx { .. } => (ptx::emit(&program, name, self.target)?, Vec::new()),
+            Dialect::Wgsl(features) => wgsl::emit(&program, name, features)?,
+        };
+        Ok(Compiled { code, launches: LaunchProgram::of(&program, name), bindings })
     }
 }

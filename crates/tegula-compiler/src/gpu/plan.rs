@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntitySet;
-use tegula_ir::{Axis, OpId, Value};
+use tegula_ir::{Axis, DType, OpId, Value};
 
 use super::arrangement::Arrangement;
 use super::layout::{Bit, Layout};
@@ -92,6 +92,8 @@ pub(super) struct Product {
     pub(super) atom: Atom,
     /// The operand with the rows, then that with the columns.
     pub(super) operands: [Value; 2],
+    /// Their type in shared memory: their own, or that of the totals.
+    pub(super) fed_dtype: DType,
     pub(super) rows: Vec<Bit>,
     pub(super) columns: Vec<Bit>,
     pub(super) depth: Vec<Bit>,
@@ -99,7 +101,6 @@ pub(super) struct Product {
     pub(super) layout: Layout,
     /// Whether the first operand goes straight from registers to the matrix units.
     pub(super) takes_registers: bool,
-
     /// The carry that the product only adds to, and that nothing else in the loop reads.
     pub(super) running_total: Option<Value>,
 }

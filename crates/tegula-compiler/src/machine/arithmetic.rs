@@ -1,7 +1,7 @@
 //! The builder's expressions. Scalars mix freely with vectors, and are splatted where they meet one.
 
 use smallvec::SmallVec;
-use tegula_ir::scalar::{Arithmetic, expand_cast, expand_math};
+use tegula_ir::scalar::{Arithmetic, expand_cast, expand_math, expand_math_portably};
 use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, ReduceOp, Scalar, UnaryOp};
 
 use super::gpu::Intrinsic;
@@ -42,12 +42,15 @@ impl Builder {
 
     /// Any elementwise operation of Tile IR, expanded into primitives.
     pub(crate) fn map(&mut self, op: Elementwise, operands: &[Reg]) -> Reg {
-        if self.processor == Processor::Gpu
+        if self.processor.is_gpu()
             && let Some(result) = self.map_natively(op, operands[0])
         {
             return result;
         }
         match op {
+            Elementwise::Math(function) if self.processor == Processor::PORTABLE => {
+                expand_math_portably(self, function, operands)
+            }
             Elementwise::Math(function) => expand_math(self, function, operands),
             Elementwise::Cast(_) | Elementwise::SaturatingCast(_) => expand_cast(self, op, operands[0]),
             _ => self.apply(op, operands),
@@ -194,7 +197,7 @@ impl Arithmetic for Builder {
         if let Some(simpler) = self.simplify(op, &operands) {
             return self.splat(simpler, lanes);
         }
-        if self.processor == Processor::Gpu
+        if self.processor.is_gpu()
             && let Some(simpler) = self.narrow(op, &operands)
         {
             return simpler;
@@ -212,7 +215,8 @@ impl Arithmetic for Builder {
 
     /// One step of Newton's method rounds the hardware's estimate correctly, with no branch for subnormals.
     fn normal_reciprocal(&mut self, x: Reg) -> Option<Reg> {
-        (self.dtype(x) == DType::F32 && !self.is_on_host(x)).then(|| {
+        let fuses = !self.is_on_host(x) && self.processor != Processor::PORTABLE;
+        (self.dtype(x) == DType::F32 && fuses).then(|| {
             let (estimate, one) =
                 (self.intrinsic(Intrinsic::Reciprocal, &[x], DType::F32), self.literal(1.0_f32));
             let negated = self.apply(Elementwise::Unary(UnaryOp::Neg), &[x]);

@@ -27,7 +27,18 @@ pub(crate) enum Processor {
         /// Whether it has an instruction for [`Expr::ScaleByPowerOfTwo`].
         scales_by_power_of_two: bool,
     },
-    Gpu,
+    Gpu {
+        /// Whether it promises only what WGSL does. Its addresses then have 32 bits.
+        is_portable: bool,
+    },
+}
+
+impl Processor {
+    pub(super) const PORTABLE: Self = Self::Gpu { is_portable: true };
+
+    pub(super) fn is_gpu(self) -> bool {
+        matches!(self, Self::Gpu { .. })
+    }
 }
 
 /// The open [`Statement::Launch`].
@@ -229,7 +240,7 @@ impl Builder {
     fn add_reg(&mut self, ty: Type, expr: Option<Expr>, depth: usize) -> Reg {
         let facts = match &expr {
             Some(Expr::Constant(value)) => Facts::of_constant(*value),
-            Some(Expr::Map(op, operands)) if self.processor == Processor::Gpu => {
+            Some(Expr::Map(op, operands)) if self.processor.is_gpu() => {
                 let known: SmallVec<[Facts; 3]> =
                     operands.iter().map(|&operand| self.facts[operand]).collect();
                 Facts::of_result(*op, self.type_of(operands[operands.len() - 1]).dtype(), &known)

@@ -29,7 +29,7 @@ pub(crate) trait Control: Sized {
         let first_values: Vec<Reg> = [start].into_iter().chain(init.iter().copied()).collect();
         let zeros = match builder.processor {
             Processor::Cpu { .. } => builder.low_zeros(start).min(builder.low_zeros(step)),
-            Processor::Gpu => 0,
+            Processor::Gpu { .. } => 0,
         };
         let body = block(self, &first_values, |this, params| {
             this.builder().assume(params[0], Facts { zeros, ..Facts::default() });

@@ -3,7 +3,7 @@
 //! A register holds one value for each thread, and an address is an integer. A *variable* is a register that may
 //! change: only [`Instruction::Assign`], [`Instruction::Read`] and [`Instruction::GroupProduct`] touch one.
 
-use tegula_ir::{BinaryOp, DType};
+use tegula_ir::{BinaryOp, DType, TensorId};
 
 use super::Reg;
 
@@ -22,12 +22,26 @@ pub(crate) enum Intrinsic {
     Part(u32),
 }
 
+/// Where an access goes. WGSL has no pointers, and must be told the very array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
-    Global,
+    Global(Memory),
     /// Global memory that nothing writes while the entry runs.
-    Constant,
-    Shared,
+    Constant(Memory),
+    /// The part of shared memory that runs from this byte to the start of the next part.
+    Shared(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Memory {
+    Argument(TensorId),
+    Workspace,
+}
+
+impl Space {
+    pub(crate) fn is_shared(self) -> bool {
+        matches!(self, Self::Shared(_))
+    }
 }
 
 /// Below, an *address* is two operands: a register and a constant displacement.
@@ -44,15 +58,11 @@ pub(crate) enum Instruction {
     /// Takes an address, then adjacent elements.
     Store(Space),
     /// Takes a global address and an operand, which it combines with the element indivisibly.
-    Update(BinaryOp),
+    Update(Memory, BinaryOp),
     /// Takes a global address, and gives an element that other threads may be updating.
-    Peek,
+    Peek(Memory),
     /// Takes a global address, the expected element and the one to put in its place. Gives what was there.
-    CompareAndSwap,
-    /// Starts a loop that threads leave one by one. Takes the variable that it carries, which also names it.
-    Attempt,
-    /// Takes that variable, and goes back to the start of its loop.
-    Retry,
+    CompareAndSwap(Memory),
     /// The 32-bit operand of the lane whose number differs in these bits.
     Exchange(u32),
     /// The operand of the warp's first lane.
@@ -63,10 +73,11 @@ pub(crate) enum Instruction {
     Seldom,
     /// Gives true in one lane of the warp.
     Elect,
-    /// Waits for this many threads, and orders their accesses to all memory.
+    /// Waits for this many threads, and orders their accesses to shared memory.
     Barrier {
         number: u32,
         threads: u32,
+        orders_global: bool,
     },
     /// Takes the number of a barrier for this many threads, and waits there or only counts as one of them.
     Meet {

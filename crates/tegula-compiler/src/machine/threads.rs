@@ -5,7 +5,7 @@ use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{BinaryOp, DType, Elementwise, MathFn, Scalar};
 
 use super::gpu::{Instruction, Intrinsic};
-use super::{Builder, Expr, Reg, Statement, Type};
+use super::{Builder, Expr, Processor, Reg, Statement, Type};
 
 /// Registers that may change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,17 +62,25 @@ impl Builder {
 
     /// The two operands that stand for an address in global memory.
     pub(crate) fn global_address(&mut self, address: Reg) -> [Reg; 2] {
+        if self.processor == Processor::PORTABLE {
+            self.shared_address(address)
+        } else {
+            self.displaced(address)
+        }
+    }
+
+    pub(crate) fn shared_address(&mut self, address: Reg) -> [Reg; 2] {
+        let [base, displacement] = self.displaced(address);
+        [self.low_half(base), displacement]
+    }
+
+    fn displaced(&mut self, address: Reg) -> [Reg; 2] {
         match self.split_addend(address) {
             (Some(base), displacement) if displacement.unsigned_abs() < 1 << 23 => {
                 [base, self.int(displacement)]
             }
             _ => [address, self.int(0)],
         }
-    }
-
-    pub(crate) fn shared_address(&mut self, address: Reg) -> [Reg; 2] {
-        let [base, displacement] = self.global_address(address);
-        [self.low_half(base), displacement]
     }
 
     /// The value that the lane whose number differs in `lanes` has.
@@ -181,6 +189,12 @@ impl Builder {
             _ if self.is_on_host(x) => None,
             (Elementwise::Math(MathFn::Exp2Approx), DType::F32, _) => {
                 Some(self.intrinsic(Intrinsic::Exp2, &[x], DType::F32))
+            }
+            // This is how WGSL defines its accuracy.
+            (Elementwise::Math(MathFn::Exp), DType::F32, _) if self.processor == Processor::PORTABLE => {
+                let scale = self.literal(std::f32::consts::LOG2_E);
+                let exponent = self.mul(x, scale);
+                Some(self.intrinsic(Intrinsic::Exp2, &[exponent], DType::F32))
             }
             (Elementwise::Cast(DType::BF16), DType::F32, _) => Some(self.apply(op, &[x])),
             (

@@ -96,9 +96,9 @@ impl Verifier<'_> {
     }
 
     fn fits_instruction(&self, op: Instruction, operands: &[Reg], results: &[Reg]) -> bool {
-        let fits_access = |space, elements: &[Reg]| {
+        let fits_access = |space: Space, elements: &[Reg]| {
             let (address, dtype) = (self.ty(operands[0]).dtype(), self.ty(elements[0]).dtype());
-            address == if space == Space::Shared { DType::I32 } else { DType::I64 }
+            (address == DType::I32 || address == DType::I64 && !space.is_shared())
                 && dtype != DType::Bool
                 && elements.iter().all(|&element| self.ty(element).dtype() == dtype)
                 && [1, 2, 4].contains(&elements.len())
@@ -113,7 +113,9 @@ impl Verifier<'_> {
                 self.same_types(operands, results)
             }
             Instruction::Load(space) => fits_access(space, results),
-            Instruction::Store(space) => space != Space::Constant && fits_access(space, &operands[2..]),
+            Instruction::Store(space) => {
+                !matches!(space, Space::Constant(_)) && fits_access(space, &operands[2..])
+            }
             _ => true,
         }
     }

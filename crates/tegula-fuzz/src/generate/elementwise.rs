@@ -105,6 +105,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn apply(&mut self, op: Elementwise, operands: &[Tile]) -> Tile {
+        let (op, operands) = self.within_promises(op, operands);
         let operands: Vec<Tile> = operands.iter().map(|&operand| self.fit_for(op, operand)).collect();
         let values: Vec<_> = operands.iter().map(|operand| operand.value).collect();
         let dtype = op.result_dtype(operands[operands.len() - 1].dtype);
@@ -118,6 +119,20 @@ impl Generator<'_> {
         // Rounding to a narrow type keeps a number whole, but may take it a little further from zero.
         let bound = whole_bound(op, &operands).map(|bound| if bound > 256.0 { bound * 1.01 } else { bound });
         Tile { value: self.builder.map(op, &values), dtype, fidelity, bound }
+    }
+
+    /// Another operation in place of one that needs [`Feature::ExactFloats`], if the case is without it.
+    fn within_promises<'t>(&self, op: Elementwise, operands: &'t [Tile]) -> (Elementwise, &'t [Tile]) {
+        let dtype = op.result_dtype(operands[operands.len() - 1].dtype);
+        match op {
+            _ if self.options.has(Feature::ExactFloats) || !dtype.is_float() => (op, operands),
+            Elementwise::Binary(BinaryOp::Div) | Elementwise::MulAdd => {
+                (Elementwise::Binary(BinaryOp::Mul), &operands[..2])
+            }
+            Elementwise::Unary(UnaryOp::Sqrt) => (Elementwise::Unary(UnaryOp::Abs), operands),
+            Elementwise::Bitcast(to) => (Elementwise::Cast(to), operands),
+            _ => (op, operands),
+        }
     }
 
     /// `operand`, with whatever is open about it settled if `op` could tell.

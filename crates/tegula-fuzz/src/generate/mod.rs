@@ -137,8 +137,9 @@ impl Generator<'_> {
 
     fn dtype(&mut self) -> DType {
         if self.tries(Feature::AllTypes, 65) {
+            let is_allowed = |dtype: &DType| *dtype != DType::F64 || self.options.has(Feature::Doubles);
             let writable: Vec<DType> =
-                DType::ALL.iter().copied().filter(|dtype| dtype.is_writable()).collect();
+                DType::ALL.iter().copied().filter(|dtype| dtype.is_writable()).filter(is_allowed).collect();
             self.rng.pick(&writable)
         } else {
             self.rng.weighted(&[(3, DType::F32), (1, DType::I32)])

@@ -22,7 +22,8 @@ pub(super) struct Tensor {
 impl Generator<'_> {
     pub(super) fn contents(&mut self) -> Contents {
         let small = if self.wants_small { 40 } else { 1 };
-        self.rng.weighted(&[(small, Contents::Small), (2, Contents::Ordinary), (3, Contents::Wild)])
+        let wild = if self.options.has(Feature::ExactFloats) { Contents::Wild } else { Contents::Special };
+        self.rng.weighted(&[(small, Contents::Small), (2, Contents::Ordinary), (3, wild)])
     }
 
     pub(super) fn input(&mut self, dtype: DType, shape: &[Length], contents: Contents) -> Tensor {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tegula_compiler::gpu::{self, Compiled, LaunchState, Target};
+use tegula_compiler::gpu::{self, Compiled, Dialect, LaunchState, Target};
 use tegula_compiler::{Packed, Packer};
 use tegula_fuzz::{Buffers, Case, Feature, Options};
 use tegula_ir::{Argument, InterpretOptions, TensorArgument};
@@ -62,8 +62,9 @@ fn check_card(capability: Option<u32>, usual_seeds: Range<u64>) {
     }
     let card = Card::new(cuda::open(0).unwrap()).unwrap();
     let own = target_of(&card);
-    let target = Target { capability: capability.unwrap_or(own.capability), ..own };
-    let gpu = Gpu { name: &format!("cuda-as-sm_{}", target.capability), card, target, is_simulated: false };
+    let capability = capability.unwrap_or(card.properties().capability);
+    let target = Target { dialect: Dialect::Ptx { capability }, ..own };
+    let gpu = Gpu { name: &format!("cuda-as-sm_{capability}"), card, target, is_simulated: false };
     // After a fault a card fails at everything, which would bury the seed that caused it.
     seeds::check(gpu.name, usual_seeds, |seed| gpu.card.synchronize().map_or(Ok(()), |()| gpu.run(seed)));
     gpu.card.synchronize().unwrap();
@@ -72,7 +73,12 @@ fn check_card(capability: Option<u32>, usual_seeds: Range<u64>) {
 fn target_of(card: &Card) -> Target {
     let cuda::Properties { capability, multiprocessors, shared_bytes_per_program, l2_bytes, .. } =
         *card.properties();
-    Target { capability, multiprocessors, shared_bytes: shared_bytes_per_program, l2_bytes }
+    Target {
+        dialect: Dialect::Ptx { capability },
+        multiprocessors,
+        shared_bytes: shared_bytes_per_program,
+        l2_bytes,
+    }
 }
 
 struct Gpu<'a> {
@@ -106,10 +112,10 @@ impl Gpu<'_> {
         let compiled = planned.compile().map_err(|error| format!("{error}\n{case}\n{plan}"))?;
 
         let report = |error: &dyn Display| {
-            format!("{error}\n{plan}\nThe PTX is in {}", self.save(seed, &compiled.ptx))
+            format!("{error}\n{plan}\nThe PTX is in {}", self.save(seed, &compiled.code))
         };
         if self.is_simulated && seed.is_multiple_of(11) && ptxas::available() {
-            ptxas::assemble(&compiled.ptx, self.target.architecture()).map_err(|error| report(&error))?;
+            ptxas::assemble(&compiled.code, self.target.architecture()).map_err(|error| report(&error))?;
         }
         let download = |(buffer, bytes): (&Buffer, &mut [u8])| {
             // SAFETY: this is just the buffer's memory.
@@ -147,7 +153,7 @@ impl Gpu<'_> {
     fn launch(&self, compiled: &Compiled, words: &[u64]) -> Result<(), Error> {
         let entries = compiled.launches.entries();
         let names = entries.iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
-        let functions = self.card.functions(&compiled.ptx, names)?;
+        let functions = self.card.functions(&compiled.code, names)?;
         // SAFETY: the stream is the card's own.
         let queue = unsafe { self.card.queue(self.card.stream()) }?;
         compiled.launches.run(

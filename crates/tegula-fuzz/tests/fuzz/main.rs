@@ -4,3 +4,4 @@ mod cases;
 mod compiled;
 mod gpu;
 mod seeds;
+mod wgpu;

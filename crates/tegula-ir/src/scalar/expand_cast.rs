@@ -40,8 +40,7 @@ fn cast<A: Arithmetic>(x: Term<A>, to: DType) -> Term<A> {
             let short = round_to_odd(x.bits(), x.format().fraction_bits + 1 - ROUND_TO_ODD_BITS);
             cast(short.bitcast(DType::F64).cast(DType::F32), to)
         }
-        (DType::I32 | DType::U32, DType::BF16) => cast(convert_to_odd(x, DType::F32), to),
-        (DType::I64 | DType::U64, DType::BF16) => cast(convert_to_odd(x, DType::F64), to),
+        (DType::I32 | DType::U32 | DType::I64 | DType::U64, DType::BF16) => cast(convert_to_odd(x), to),
         (DType::F32, _) => x.cast(to),
         // An integer that `f32` cannot hold overflows `f16` and the 8-bit floats either way.
         _ if to.is_narrow_float() => cast(x.cast(DType::F32), to),
@@ -62,11 +61,16 @@ fn round_to_odd<A: Arithmetic>(integer: Term<A>, dropped: i32) -> Term<A> {
     (integer | ((integer & low) + low)) & !low
 }
 
-/// An integer as the float of its own width: exact if it is small, and else rounded to odd.
-fn convert_to_odd<A: Arithmetic>(integer: Term<A>, to: DType) -> Term<A> {
-    let precision = Format::of(to).fraction_bits + 1;
-    let (nearest, odd) = (integer.cast(to), round_to_odd(integer, to.bits() as i32 - precision).cast(to));
-    nearest.unless(nearest.abs().ge(1_i128 << precision), odd)
+/// An integer as an `f32`: exact if it is small, and else rounded to odd, with at least two more bits than `bf16` has.
+fn convert_to_odd<A: Arithmetic>(integer: Term<A>) -> Term<A> {
+    // The power of two from which each number of bits is dropped.
+    let steps: &[(i32, i32)] =
+        if integer.dtype().bits() == 32 { &[(24, 8)] } else { &[(24, 13), (37, 27), (50, 40)] };
+    let nearest = integer.cast(DType::F32);
+    let odd = steps.iter().fold(integer, |odd, &(least, dropped)| {
+        odd.unless(nearest.abs().ge(1_i128 << least), round_to_odd(integer, dropped))
+    });
+    odd.cast(DType::F32)
 }
 
 fn saturating_cast<A: Arithmetic>(x: Term<A>, to: DType) -> Term<A> {

@@ -13,7 +13,7 @@ mod value;
 
 pub use evaluate::{Evaluator, evaluate};
 pub use expand_cast::expand_cast;
-pub use math::expand_math;
+pub use math::{expand_math, expand_math_portably};
 pub use ops::{BinaryOp, CompareOp, Elementwise, MathFn, UnaryOp};
 pub use value::Scalar;
 

@@ -15,7 +15,7 @@ const CALLS: usize = 5;
 fn main() -> Outcome {
     let device = Device::from_name(std::env::args().nth(1).as_deref().unwrap_or("best"))?;
     println!("{}, in bf16", device.description());
-    let is_gpu = device.cuda_index().is_some();
+    let is_gpu = device.is_gpu();
     let product = product::run(&device, if is_gpu { 4096 } else { 1024 });
     let window =
         if is_gpu { window::run(&device, 32, 16384, 4096) } else { window::run(&device, 4, 4096, 1024) };

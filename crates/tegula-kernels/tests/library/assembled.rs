@@ -21,7 +21,7 @@ pub(crate) struct Case {
     pub(crate) flag: bool,
 }
 
-fn cases(entry: &Entry) -> Vec<Case> {
+pub(crate) fn cases(entry: &Entry) -> Vec<Case> {
     let plain = |dtype, inputs| Case { dtype, inputs, transposed: None, flag: false };
     let product = |dtype, batch: &[usize], [m, n, k]: [usize; 3]| {
         plain(dtype, vec![[batch, &[m, k]].concat(), [batch, &[k, n]].concat()])
@@ -97,7 +97,7 @@ fn cases(entry: &Entry) -> Vec<Case> {
     }
 }
 
-pub(crate) fn ptx(entry: &Entry, case: &Case, device: &Device) -> tegula::Result<String> {
+pub(crate) fn code(entry: &Entry, case: &Case, device: &Device) -> tegula::Result<String> {
     let suitable = entry.dtypes().filter(|dtypes| dtypes[0] == case.dtype);
     // The output of `cast` is the other common type.
     let dtypes =
@@ -149,7 +149,7 @@ fn check(options: Options, architecture: &str) {
     let mut failures = Vec::new();
     for entry in catalogue::entries() {
         for case in cases(entry) {
-            let ptx = ptx(entry, &case, &device).map_err(|error| error.to_string());
+            let ptx = code(entry, &case, &device).map_err(|error| error.to_string());
             let problems = match ptx.and_then(|ptx| ptxas::assemble(&ptx, architecture)) {
                 Ok(_) if UNTUNED.contains(&entry.name()) => String::new(),
                 Ok(log) => ptxas::slowdowns(&log).join("\n  "),

@@ -18,7 +18,7 @@ fn ptx(options: Options, name: &str, dtype: DType, inputs: &[&[usize]]) -> Strin
         transposed: None,
         flag: true,
     };
-    assembled::ptx(catalogue::entries().iter().find(|entry| entry.name() == name).unwrap(), &case, &device)
+    assembled::code(catalogue::entries().iter().find(|entry| entry.name() == name).unwrap(), &case, &device)
         .unwrap()
 }
 

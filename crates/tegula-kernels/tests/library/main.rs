@@ -16,4 +16,5 @@ mod pointwise;
 mod products;
 mod quantised;
 mod rows;
+mod translated;
 mod work;

@@ -4,18 +4,21 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod reference;
 mod variant_list;
+pub(crate) mod wgpu;
 
 use std::sync::Arc;
 
 use tegula_ir::Argument;
 
 use self::cuda::Gpu;
-use crate::{Explanation, Result};
+use self::wgpu::Wgpu;
+use crate::{Explanation, Result, graph};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Backend {
     Cpu,
     Cuda(Arc<Gpu>),
+    Wgpu(Arc<Wgpu>),
     Reference,
 }
 
@@ -33,22 +36,72 @@ pub(crate) struct Call<'a> {
 pub(crate) struct Compiled {
     cpu: cpu::Variants,
     pub(crate) cuda: cuda::Variants,
+    wgpu: wgpu::Variants,
 }
 
 impl Backend {
-    /// The other back ends work in host memory, and finish a launch before it returns.
+    /// Whether it works in host memory, and finishes a launch before that returns.
     #[inline]
-    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+    pub(crate) fn is_host(&self) -> bool {
+        matches!(self, Self::Cpu | Self::Reference)
+    }
+
+    #[inline]
+    pub(crate) fn cuda(&self) -> Option<&Gpu> {
+        if let Self::Cuda(gpu) = self { Some(gpu) } else { None }
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
         match self {
-            Self::Cuda(gpu) => Some(gpu),
-            Self::Cpu | Self::Reference => None,
+            Self::Cuda(gpu) => Ok(gpu.card().synchronize()?),
+            Self::Wgpu(gpu) => Ok(gpu.adapter().synchronize()?),
+            Self::Cpu | Self::Reference => Ok(()),
         }
+    }
+
+    /// Copies from the host, in order with the device's other work.
+    ///
+    /// # Safety
+    ///
+    /// `start` must be that of an allocation on this device, with just as many bytes, that is borrowed exclusively.
+    pub(crate) unsafe fn upload(&self, bytes: &[u8], start: *mut u8) -> Result<()> {
+        match self {
+            // SAFETY: the caller's promise is the same.
+            Self::Cuda(gpu) => unsafe { gpu.card().upload(bytes, start.addr() as u64) }?,
+            Self::Wgpu(gpu) => gpu.adapter().upload(bytes, start.addr() as u64)?,
+            Self::Cpu | Self::Reference => {
+                let _turn = graph::host_turn();
+                // SAFETY: as above, and no graph is being replayed.
+                unsafe { start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies to the host, after the device's earlier work.
+    ///
+    /// # Safety
+    ///
+    /// That many bytes from `start` on must be readable on this device.
+    pub(crate) unsafe fn download(&self, start: *const u8, bytes: &mut [u8]) -> Result<()> {
+        match self {
+            // SAFETY: the caller's promise is the same.
+            Self::Cuda(gpu) => unsafe { gpu.card().download(start.addr() as u64, bytes) }?,
+            Self::Wgpu(gpu) => gpu.adapter().download(start.addr() as u64, bytes)?,
+            Self::Cpu | Self::Reference => {
+                let _turn = graph::host_turn();
+                // SAFETY: as above, and no graph is being replayed.
+                unsafe { start.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn name(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
             Self::Cuda(gpu) => gpu.name(),
+            Self::Wgpu(_) => "wgpu",
             Self::Reference => "reference",
         }
     }
@@ -57,6 +110,7 @@ impl Backend {
         match self {
             Self::Cpu => cpu::description(),
             Self::Cuda(gpu) => gpu.description(),
+            Self::Wgpu(gpu) => gpu.description(),
             Self::Reference => reference::DESCRIPTION.to_owned(),
         }
     }
@@ -75,7 +129,8 @@ impl Compiled {
             Backend::Cuda(gpu) => unsafe {
                 self.cuda.launch(gpu, call, &mut gpu.queue(gpu.card().stream())?)
             },
-            // SAFETY: as above.
+            Backend::Wgpu(gpu) => self.wgpu.launch(gpu, call),
+            // SAFETY: as for the CPU.
             Backend::Reference => unsafe { reference::launch(call) },
         }
     }
@@ -85,6 +140,7 @@ impl Compiled {
         match backend {
             Backend::Cpu => self.cpu.prepare(call),
             Backend::Cuda(gpu) => self.cuda.prepare(gpu, call),
+            Backend::Wgpu(gpu) => self.wgpu.prepare(gpu, call),
             Backend::Reference => Ok(()),
         }
     }
@@ -93,6 +149,7 @@ impl Compiled {
         match backend {
             Backend::Cpu => self.cpu.explain(call),
             Backend::Cuda(gpu) => self.cuda.explain(gpu, call),
+            Backend::Wgpu(gpu) => self.wgpu.explain(gpu, call),
             Backend::Reference => Ok(reference::explain(call)),
         }
     }

@@ -54,6 +54,8 @@ pub struct Graph {
 enum Work {
     Host(Vec<Step>, HostGraph),
     Card(Replayable),
+    /// wgpu cannot submit work twice, so it is queued afresh.
+    Adapter(Vec<Step>),
 }
 
 impl Device {
@@ -80,7 +82,7 @@ impl Device {
 
 impl Graph {
     fn record(device: &Device, allowed: Memory, launches: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (work, memory) = match device.backend().gpu() {
+        let (work, memory) = match device.backend().cuda() {
             Some(gpu) => {
                 gpu.card().check_process()?;
                 let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
@@ -89,6 +91,10 @@ impl Graph {
                     steps.iter().try_for_each(|step| unsafe { step.queue(gpu, queue) })
                 })?;
                 (Work::Card(replayable), memory)
+            }
+            None if device.is_gpu() => {
+                let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
+                (Work::Adapter(steps), memory)
             }
             None => {
                 let registered = HostGraph::new();
@@ -109,11 +115,13 @@ impl Graph {
             // SAFETY: the graph keeps its tensors' memory, whose freeing queues behind this. Whoever recorded other
             // memory vouches for it.
             Work::Card(replayable) => Ok(unsafe { replayable.replay() }?),
+            // SAFETY: as above.
+            Work::Adapter(steps) => steps.iter().try_for_each(|step| unsafe { step.run(&self.device) }),
             Work::Host(steps, registered) => {
                 let _alone = registered.turn();
                 // SAFETY: the graph keeps its tensors' memory, and nothing else touches any during its turn.
                 // Whoever recorded other memory vouches for it.
-                steps.iter().try_for_each(|step| unsafe { step.run_on_host(&self.device) })
+                steps.iter().try_for_each(|step| unsafe { step.run(&self.device) })
             }
         }
     }

@@ -5,7 +5,7 @@ use tegula_ir::{Argument, DType, Scalar, TensorArgument};
 use tegula_runtime::cuda::Queue;
 
 use crate::backend::cuda::Gpu;
-use crate::backend::{Call, Compiled};
+use crate::backend::{Backend, Call, Compiled};
 use crate::kernel::INLINE_ARGUMENTS;
 use crate::memory::Allocation;
 use crate::{Device, Kernel, Result};
@@ -53,13 +53,16 @@ impl Step {
 
     /// # Safety
     ///
-    /// The step must have been recorded on `device`, which works in host memory. Its memory must be as
+    /// The step must have been recorded on `device`, which is not an NVIDIA card. Its memory must be as
     /// [`Compiled::launch`] needs it.
-    pub(super) unsafe fn run_on_host(&self, device: &Device) -> Result<()> {
+    pub(super) unsafe fn run(&self, device: &Device) -> Result<()> {
         match *self {
             Self::Launch(ref launch) => {
                 // SAFETY: the caller's promise is the same.
                 launch.with_call(|compiled, call| unsafe { compiled.launch(device.backend(), call) })
+            }
+            Self::Clear { start, bytes } if let Backend::Wgpu(gpu) = device.backend() => {
+                Ok(gpu.adapter().queue()?.zero(start.addr() as u64, bytes as u64)?)
             }
             Self::Clear { start, bytes } => {
                 // SAFETY: as above.

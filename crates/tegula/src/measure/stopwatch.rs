@@ -39,7 +39,7 @@ impl<'a> Stopwatch<'a> {
     pub(crate) unsafe fn new(device: &Device, launches: impl FnMut() -> Result<()> + 'a) -> Result<Self> {
         let mut stopwatch =
             Self { device: device.clone(), launches: Box::new(launches), batch_size: 1, batch: None };
-        let is_gpu = device.backend().gpu().is_some();
+        let is_gpu = device.is_gpu();
         let shortest = if is_gpu { SHORTEST_GPU_BATCH } else { SHORTEST_HOST_BATCH }.as_secs_f64();
         device.time(&mut stopwatch.launches)?;
         loop {

@@ -1,16 +1,16 @@
 //! Copies of strided arrays to the host, in row-major order.
 
 use smallvec::SmallVec;
-use tegula_runtime::cuda::Card;
 
 use super::Layout;
 use super::layout::MAX_RANK;
 use crate::Result;
+use crate::backend::Backend;
 use crate::memory::out_of_memory;
 
-/// The most host memory that a copy from a card uses for the gaps between elements.
+/// The most host memory that a copy from a GPU uses for the gaps between elements.
 const STAGING_BYTES: usize = 16 << 20;
-/// Starting a copy from a card takes about as long as moving this much.
+/// Starting a copy from a GPU takes about as long as moving this much.
 const BYTES_WORTH_A_COPY: usize = 128 << 10;
 
 /// Copies the bytes of a strided array to `target` in row-major order.
@@ -30,13 +30,13 @@ pub(super) unsafe fn gather<T>(
     Ok(())
 }
 
-/// As [`gather`], from a card's memory.
+/// As [`gather`], from a GPU's memory.
 ///
 /// # Safety
 ///
-/// As for [`gather`]. The array must be within one allocation of the card.
+/// As for [`gather`]. The array must be within one allocation of the GPU.
 pub(super) unsafe fn download<T>(
-    card: &Card,
+    gpu: &Backend,
     source: *const T,
     shape: &[usize],
     strides: &[isize],
@@ -44,23 +44,23 @@ pub(super) unsafe fn download<T>(
 ) -> Result<()> {
     if let (&[length], [1]) = (shape, strides) {
         // SAFETY: the array is these neighbouring elements. The target is initialised before it is borrowed.
-        return Ok(unsafe {
+        return unsafe {
             target.write_bytes(0, length);
-            card.download(
-                source.addr() as u64,
+            gpu.download(
+                source.cast(),
                 std::slice::from_raw_parts_mut(target.cast(), length * size_of::<T>()),
             )
-        }?);
+        };
     }
     let dense = Layout::row_major(shape)?;
-    let mut download = Download { card, strides, target_strides: dense.strides(), staging: Vec::new() };
+    let mut download = Download { gpu, strides, target_strides: dense.strides(), staging: Vec::new() };
     // SAFETY: the caller's promise is the same.
     unsafe { download.part(source, shape, target) }
 }
 
 /// Fetches whole ranges of addresses, gaps and all, and picks the elements out on the host.
 struct Download<'a> {
-    card: &'a Card,
+    gpu: &'a Backend,
     strides: &'a [isize],
     target_strides: &'a [isize],
     staging: Vec<u8>,
@@ -100,7 +100,7 @@ impl Download<'_> {
         self.staging.resize(self.staging.len() + missing, 0);
         // SAFETY: the range runs from one element of an allocation to another, and so holds the whole part.
         unsafe {
-            self.card.download(source.wrapping_sub(before).addr() as u64, &mut self.staging[..bytes])?;
+            self.gpu.download(source.wrapping_sub(before).cast(), &mut self.staging[..bytes])?;
             let staged = self.staging.as_ptr().cast::<T>().wrapping_add(before);
             copy(shape, staged, self.strides, target, self.target_strides);
         }

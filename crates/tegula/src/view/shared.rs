@@ -159,7 +159,7 @@ impl<'a, T: Element> View<'a, T> {
 
     /// Copies the elements to the host, in row-major order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let gpu = self.device().and_then(|device| device.backend().gpu());
+        let gpu = self.device().map(Device::backend).filter(|backend| !backend.is_host());
         self.device().map_or(Ok(()), |device| graph::refuse_while_recording(device, "a copy to the host"))?;
         let count = self.len();
         let mut elements = Vec::<T>::new();
@@ -167,7 +167,7 @@ impl<'a, T: Element> View<'a, T> {
             .try_reserve_exact(count)
             .map_err(|_| out_of_memory(count as u128 * size_of::<T>() as u128))?;
         if count == 0 {
-            gpu.map_or(Ok(()), |gpu| gpu.card().synchronize())?;
+            gpu.map_or(Ok(()), |gpu| gpu.synchronize())?;
             return Ok(elements);
         }
         let flat = self.reshape([count]).unwrap_or(*self);
@@ -178,7 +178,7 @@ impl<'a, T: Element> View<'a, T> {
             if T::DTYPE.is_packed() {
                 copy.cast::<u8>().copy_from_nonoverlapping(unpack(self)?.as_ptr(), count);
             } else if let Some(gpu) = gpu {
-                download(gpu.card(), flat.as_ptr(), flat.shape(), flat.strides(), copy)?;
+                download(gpu, flat.as_ptr(), flat.shape(), flat.strides(), copy)?;
             } else {
                 let _turn = graph::host_turn();
                 gather(flat.as_ptr(), flat.shape(), flat.strides(), copy)?;

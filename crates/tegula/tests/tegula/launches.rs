@@ -7,7 +7,7 @@ use crate::common::devices;
 
 /// Those that can read a host slice.
 fn host_devices() -> impl Iterator<Item = Device> {
-    devices().filter(|device| device.cuda_index().is_none())
+    devices().filter(|device| !device.is_gpu())
 }
 
 #[kernel]

@@ -19,3 +19,4 @@ mod pipelines;
 mod tensors;
 mod vectors;
 mod views;
+mod wgpu;

@@ -1,4 +1,5 @@
-//! Each maths function keeps the error bound in docs/numbers.md, and gives the same bits on every device.
+//! Each maths function keeps the error bound in docs/numbers.md, and gives the same bits on every device
+//! but wgpu, which has bounds of its own.
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
@@ -116,29 +117,39 @@ fn inputs<T: Precision>(seed: u64) -> Vec<T> {
     (0..SAMPLES).map(|_| draw()).chain(hardest).chain(special_values()).collect()
 }
 
+/// What a device promises of floats.
+#[derive(Clone, Copy, PartialEq)]
+enum Promise {
+    Ieee,
+    Wgsl,
+}
+
 /// Checks every device with `is_right`, and against the first device.
 fn check_results<T: Precision, const N: usize>(
     operands: [&[T]; N],
     launch: impl Fn([&Tensor<T>; N], &mut Tensor<T>) -> tegula::Result<()>,
-    is_right: impl Fn([f64; N], f64) -> bool,
+    is_right: impl Fn(Promise, [f64; N], f64) -> bool,
 ) {
     check_outputs(operands, &outputs(operands, operands[0].len(), launch), is_right);
 }
 
 fn check_outputs<T: Precision, const N: usize>(
     operands: [&[T]; N],
-    outputs: &[(String, Vec<T>)],
-    is_right: impl Fn([f64; N], f64) -> bool,
+    outputs: &[(Device, Vec<T>)],
+    is_right: impl Fn(Promise, [f64; N], f64) -> bool,
 ) {
     for (device, results) in outputs {
+        let promise = if device.name() == "wgpu" { Promise::Wgsl } else { Promise::Ieee };
         for (place, &result) in results.iter().enumerate() {
             let (operands, result) = (operands.map(|operand| operand[place].into()), result.into());
-            let first = outputs[0].1[place].into();
-            assert!(is_right(operands, result), "{device}, {}: {operands:?} gave {result:?}", T::DTYPE);
+            if promise == Promise::Wgsl && operands.iter().any(|&x| x != 0.0 && x.abs() < T::LEAST_NORMAL) {
+                continue;
+            }
+            let (first, dtype) = (outputs[0].1[place].into(), T::DTYPE);
+            assert!(is_right(promise, operands, result), "{device}, {dtype}: {operands:?} gave {result:?}");
             assert!(
-                same(result, first),
-                "{device}, {}: {operands:?} gave {result:?}, not {first:?}",
-                T::DTYPE
+                promise == Promise::Wgsl || same(result, first),
+                "{device}, {dtype}: {operands:?} gave {result:?}, not {first:?}"
             );
         }
     }
@@ -148,8 +159,13 @@ fn same(left: f64, right: f64) -> bool {
     left.to_bits() == right.to_bits() || (left.is_nan() && right.is_nan())
 }
 
-fn is_within<T: Precision>(ulps: f64, result: f64, exact: f64) -> bool {
+fn is_within<T: Precision>(promise: Promise, ulps: f64, result: f64, exact: f64) -> bool {
     let rounded = T::nearest(exact).into();
+    if promise == Promise::Wgsl && !exact.is_nan() {
+        let ulps = ulps + 4.0 + 3.0 * exact.abs().log2().abs().min(T::GREATEST.log2());
+        let [result, exact] = [result, exact].map(|x| x.clamp(-T::GREATEST, T::GREATEST));
+        return (result - exact).abs() <= (ulps * T::ulp(exact)).max(4.0 * T::LEAST_NORMAL);
+    }
     if exact == 0.0 || !rounded.is_finite() {
         return same(result, rounded);
     }
@@ -161,10 +177,16 @@ fn check_unary<T: Precision>(
     reference: fn(f64) -> f64,
     ulps: f64,
 ) {
-    check_results([&inputs(1)], launch, |[x], result| {
+    check_results([&inputs(1)], launch, |promise, [x], result| {
         let exact = reference(x);
-        let is_a_limit = (x == 0.0 || x.is_infinite()) && exact.abs() == 1.0;
-        if is_a_limit { result == exact } else { is_within::<T>(ulps, result, exact) }
+        let is_a_limit = (x == 0.0 || x.is_infinite()) && exact.abs() == 1.0 && promise == Promise::Ieee;
+        // Only a sine or cosine has roots this far out.
+        let is_near_a_root =
+            promise == Promise::Wgsl && x.abs() > 1.5 && exact.abs() < 1e-4 && reference(x + 1.0).abs() > 0.5;
+        if is_near_a_root && (result - exact).abs() <= 2_f64.powi(-36) {
+            return true;
+        }
+        if is_a_limit { result == exact } else { is_within::<T>(promise, ulps, result, exact) }
     });
 }
 
@@ -175,14 +197,16 @@ fn exp2_approx() {
         parallel(n, |i| y.store(i, x.load(i).exp2_approx()));
     }
     let values: Vec<f32> = inputs(1).into_iter().chain((-130_i16..130).map(f32::from)).collect();
-    let is_right = |[x]: [f64; 1], result: f64| match x {
+    let is_right = |promise, [x]: [f64; 1], result: f64| match x {
+        _ if promise == Promise::Wgsl => is_within::<f32>(promise, 2.0, result, x.exp2()),
         ..-126.0 => same(result, 0.0),
         -126.0..128.0 if x.fract() != 0.0 => (result / x.exp2() - 1.0).abs() <= 2_f64.powi(-22),
         _ => same(result, f64::from(x.exp2() as f32)),
     };
     let mut outputs = outputs([&values], values.len(), |[x], y| apply(x, y));
-    // A card, which comes last, has an instruction for this function, and so bits of its own.
-    let of_card = outputs.split_off(outputs.len() - usize::from(tegula_testing::is_selected("cuda")));
+    // A card has an instruction for this function, and so bits of its own.
+    let card = tegula_testing::device("cuda");
+    let of_card: Vec<_> = outputs.extract_if(.., |(device, _)| card.as_ref() == Some(device)).collect();
     check_outputs([&values], &outputs, is_right);
     check_outputs([&values], &of_card, is_right);
     check_unary::<f64>(|[x], y| apply(x, y), f64::exp2, 1.0);
@@ -208,15 +232,16 @@ fn powf() {
             exponents.push(T::nearest((random.f64() * 2.2 - 1.2) * T::GREATEST.log(base)));
         }
         let launch = |[base, exponent]: [&Tensor<T>; 2], y: &mut Tensor<T>| apply(base, exponent, y);
-        check_results([&bases, &exponents], launch, |[base, exponent], result| {
-            is_within::<T>(1.0, result, base.powf(exponent))
+        check_results([&bases, &exponents], launch, |promise, [base, exponent], result| {
+            is_within::<T>(promise, 1.0, result, base.powf(exponent))
         });
 
         let powers = (-40..=40_i32).flat_map(|base| (0..5).map(move |exponent| (base, exponent)));
         let (bases, exponents): (Vec<T>, Vec<T>) =
             powers.map(|(base, exponent)| (T::nearest(base.into()), T::nearest(exponent.into()))).unzip();
-        check_results([&bases, &exponents], launch, |[base, exponent], result| {
-            result == f64::from((base as i32).pow(exponent as u32))
+        check_results([&bases, &exponents], launch, |promise, [base, exponent], result| {
+            let exact = f64::from((base as i32).pow(exponent as u32));
+            result == exact || promise == Promise::Wgsl && is_within::<T>(promise, 1.0, result, exact)
         });
     }
     check::<f32>();
@@ -234,7 +259,10 @@ fn the_remainder_is_exact() {
         check_results(
             [&dividends, &divisors],
             |[dividend, divisor], y| apply(dividend, divisor, y),
-            |[dividend, divisor], result| same(result, dividend % divisor),
+            |promise, [dividend, divisor], result| {
+                let may_flush = promise == Promise::Wgsl && (dividend % divisor).abs() < T::LEAST_NORMAL;
+                same(result, dividend % divisor) || may_flush && result == 0.0
+            },
         );
     }
     check::<f32>();

@@ -226,9 +226,11 @@ fn only_mul_add_fuses_and_subnormals_are_kept() {
         y.store(2, tiny * 0.5 + tiny);
     }
     let (a, c) = (1.0 + f32::EPSILON, -1.0 - 2.0 * f32::EPSILON);
-    check([&[a, c, f32::from_bits(2)]], &[0.0, f32::EPSILON.powi(2), f32::from_bits(3)], |[x], y| {
-        products(x, y)
-    });
+    for (device, y) in outputs([&[a, c, f32::from_bits(2)]], 3, |[x], y| products(x, y)) {
+        // WGSL promises only the first.
+        let promised = if device.name() == "wgpu" { 1 } else { 3 };
+        assert_eq!(y[..promised], [0.0, f32::EPSILON.powi(2), f32::from_bits(3)][..promised], "{device}");
+    }
 }
 
 #[kernel]

@@ -34,7 +34,7 @@ fn a_tensor_gives_back_its_elements() {
 #[test]
 fn tensors_start_as_aligned_zeros() {
     for device in devices() {
-        let page = if device.cuda_index().is_some() { 256 } else { 2 << 20 };
+        let page = if device.is_gpu() { 256 } else { 2 << 20 };
         for (length, alignment) in [(0, 64), (1, 64), (1000, 64), ((2 << 20) + 1, page)] {
             let tensor = Tensor::<u8>::zeros(&device, [length]).unwrap();
             assert_eq!(tensor.view().as_ptr().addr() % alignment, 0);

@@ -6,19 +6,22 @@ use tegula::{Device, Element, Result, Tensor};
 
 use crate::common::devices;
 
-/// Each device's description, and what `launch` leaves there in a vector of `length` zeros.
+/// Each device, and what `launch` leaves there in a vector of `length` zeros. One that lacks `f64` may refuse.
 pub(crate) fn outputs<T: Element, U: Element, const N: usize>(
     inputs: [&[T]; N],
     length: usize,
     launch: impl Fn([&Tensor<T>; N], &mut Tensor<U>) -> Result<()>,
-) -> Vec<(String, Vec<U>)> {
+) -> Vec<(Device, Vec<U>)> {
     let run = |device: Device| {
         let inputs = inputs.map(|input| Tensor::from_slice(&device, input, [input.len()]).unwrap());
         let mut output = Tensor::zeros(&device, [length]).unwrap();
-        launch(inputs.each_ref(), &mut output).unwrap_or_else(|error| panic!("{}: {error}", device.name()));
-        (device.description(), output.to_vec().unwrap())
+        match launch(inputs.each_ref(), &mut output) {
+            Ok(()) => Some((device, output.to_vec().unwrap())),
+            Err(error) if error.message().ends_with("`f64`, which this adapter lacks") => None,
+            Err(error) => panic!("{device}: {error}"),
+        }
     };
-    devices().map(run).collect()
+    devices().filter_map(run).collect()
 }
 
 /// Checks that `launch` gives just `expected`. Zeros differ by sign, and all NaNs are alike.

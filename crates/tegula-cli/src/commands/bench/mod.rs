@@ -104,7 +104,7 @@ pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {
     drop(progress);
 
     print(format!("\n{}", table::LEGEND))?;
-    if device.cuda_index().is_some() {
+    if device.is_gpu() {
         print(
             "Best and median are on the GPU's clock, and leave out the host's cost of a launch.".to_owned(),
         )?;

@@ -39,7 +39,8 @@ impl Lowering<'_> {
         if !is_constant {
             self.touch(Resource::Tensor(access.tensor).read());
         }
-        let space = if is_constant { Space::Constant } else { Space::Global };
+        let memory = self.tensors[access.tensor].memory;
+        let space = if is_constant { Space::Constant(memory) } else { Space::Global(memory) };
         let words = self.on_both_paths(&places, dtype, |this, vector, guards| {
             let runs = places.addresses.iter().zip(guards).step_by(vector);
             let elements: Vec<Reg> = runs
@@ -75,7 +76,7 @@ impl Lowering<'_> {
         self.on_both_paths(&places, dtype, |this, vector, guards| {
             for first in (0..elements.len()).step_by(vector) {
                 this.store_vector(
-                    Space::Global,
+                    Space::Global(this.tensors[access.tensor].memory),
                     places.addresses[first],
                     Some(guards[first]),
                     &elements[first..first + vector],
@@ -111,7 +112,7 @@ impl Lowering<'_> {
             is_irregular = self.code.or(is_irregular, is_partial);
         }
         let is_open = self.code.as_constant(is_irregular).is_none();
-        if is_open {
+        if is_open && self.target.is_nvidia() {
             is_irregular = self.code.issue(Instruction::AnyLane, &[is_irregular], None, &[DType::Bool])[0];
         }
         self.branch(is_irregular, |this, is_irregular| {
@@ -217,11 +218,7 @@ impl Lowering<'_> {
     }
 
     fn address_in(&mut self, space: Space, address: Reg) -> [Reg; 2] {
-        if space == Space::Shared {
-            self.code.shared_address(address)
-        } else {
-            self.code.global_address(address)
-        }
+        if space.is_shared() { self.code.shared_address(address) } else { self.code.global_address(address) }
     }
 }
 

@@ -4,7 +4,8 @@ use tegula_ir::{Access, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Reduce
 
 use super::Lowering;
 use super::frame::Frame;
-use crate::machine::gpu::Instruction;
+use crate::gpu::Dialect;
+use crate::machine::gpu::{Instruction, Memory};
 use crate::machine::{Control, Reg};
 
 /// 2⁻¹⁰⁰. The hardware's `f32` sum flushes subnormals. With an addend this large, a subnormal element is lost in the
@@ -20,6 +21,7 @@ impl Lowering<'_> {
     ) {
         let Some(combiner) = op.combiner() else { return };
         let (addresses, guards) = self.addresses_and_guards(access, frame, axes);
+        let memory = self.tensors[access.tensor].memory;
         let leads = self.leads(frame.layout.copies());
         for ((address, guard), &operand) in addresses.into_iter().zip(guards).zip(elements) {
             let (acts, is_exact) =
@@ -27,47 +29,55 @@ impl Lowering<'_> {
             let (address, is_inexact) = (self.code.global_address(address), self.code.not(is_exact));
             let (updates, retries) = (self.code.and(acts, is_exact), self.code.and(acts, is_inexact));
             self.code.issue(
-                Instruction::Update(combiner),
+                Instruction::Update(memory, combiner),
                 &[address[0], address[1], operand],
                 Some(updates),
                 &[],
             );
-            self.when(retries, |this| this.update_by_retrying(combiner, address, operand));
+            self.when(retries, |this| this.update_by_retrying(combiner, (memory, address), operand));
         }
     }
 
     fn is_exact_in_hardware(&mut self, combiner: BinaryOp, operand: Reg) -> Reg {
-        match (combiner, self.code.type_of(operand).dtype()) {
-            (BinaryOp::Add, DType::F32) => {
-                let size = self.code.map(Elementwise::Unary(UnaryOp::Abs), &[operand]);
-                let least = self.code.literal(LEAST_SAFE_ADDEND);
-                self.code.compare(CompareOp::Ge, size, least)
-            }
-            (BinaryOp::Add, DType::F16 | DType::F64) => self.code.literal(true),
-            (BinaryOp::Add, DType::BF16) => self.code.literal(self.target.is_hopper()),
-            (_, dtype) => self.code.literal(dtype.is_integer()),
+        let (dtype, adds) = (self.code.type_of(operand).dtype(), combiner == BinaryOp::Add);
+        let has_instruction = match (self.target.dialect, dtype) {
+            (Dialect::Ptx { .. }, DType::BF16) => adds && self.target.is_hopper(),
+            (Dialect::Ptx { .. }, _) => adds || dtype.is_integer(),
+            (Dialect::Wgsl(features), DType::F32) => adds && features.f32_atomics,
+            (Dialect::Wgsl(_), _) => adds && dtype.is_integer() || dtype == DType::U32,
+        };
+        if !has_instruction || dtype != DType::F32 {
+            return self.code.literal(has_instruction);
         }
+        let size = self.code.map(Elementwise::Unary(UnaryOp::Abs), &[operand]);
+        let least = self.code.literal(LEAST_SAFE_ADDEND);
+        self.code.compare(CompareOp::Ge, size, least)
     }
 
-    fn update_by_retrying(&mut self, combiner: BinaryOp, address: [Reg; 2], operand: Reg) {
-        let (dtype, code) = (self.code.type_of(operand).dtype(), &mut self.code);
+    fn update_by_retrying(
+        &mut self,
+        combiner: BinaryOp,
+        (memory, address): (Memory, [Reg; 2]),
+        operand: Reg,
+    ) {
+        let dtype = self.code.type_of(operand).dtype();
         let (bits, working) = (dtype.as_unsigned(), if dtype.is_narrow_float() { DType::F32 } else { dtype });
-        let first = code.issue(Instruction::Peek, &address, None, &[dtype]);
-        let seen = code.variables_of(&first);
-        code.effect(Instruction::Attempt, &seen.0);
-        let expected = code.read(&seen)[0];
-        let [element, operand] = [expected, operand].map(|value| code.cast(value, working));
-        let combined = code.binary(combiner, element, operand);
-        let desired = code.cast(combined, dtype);
-        // Most updates of a maximum change nothing, and then need not write.
-        let [before, after] = [expected, desired].map(|value| code.bitcast(value, bits));
-        let changes = code.compare(CompareOp::Ne, before, after);
-        let operands = [address[0], address[1], expected, desired];
-        let found = code.issue(Instruction::CompareAndSwap, &operands, Some(changes), &[dtype]);
-        let found_bits = code.bitcast(found[0], bits);
-        let differs = code.compare(CompareOp::Ne, found_bits, before);
-        let has_failed = code.and(changes, differs);
-        code.assign(&seen, &found);
-        code.issue(Instruction::Retry, &seen.0, Some(has_failed), &[]);
+        let first = self.code.issue(Instruction::Peek(memory), &address, None, &[dtype]);
+        let seen = self.code.variables_of(&first);
+        self.code.repeat(Vec::new(), |code, _| {
+            let expected = code.read(&seen)[0];
+            let [element, operand] = [expected, operand].map(|value| code.cast(value, working));
+            let combined = code.binary(combiner, element, operand);
+            let desired = code.cast(combined, dtype);
+            // Most updates of a maximum change nothing, and then need not write.
+            let [before, after] = [expected, desired].map(|value| code.bitcast(value, bits));
+            let changes = code.compare(CompareOp::Ne, before, after);
+            let operands = [address[0], address[1], expected, desired];
+            let found = code.issue(Instruction::CompareAndSwap(memory), &operands, Some(changes), &[dtype]);
+            let found_bits = code.bitcast(found[0], bits);
+            let differs = code.compare(CompareOp::Ne, found_bits, before);
+            code.assign(&seen, &found);
+            (code.and(changes, differs), Vec::new())
+        });
     }
 }

@@ -30,6 +30,7 @@ pub(super) struct Hazards {
     /// What the innermost loop or branch does before its first barrier.
     exposed: Vec<Touch>,
     has_barrier: bool,
+    has_global_barrier: bool,
 }
 
 impl Resource {
@@ -43,6 +44,10 @@ impl Resource {
 }
 
 impl Touch {
+    fn is_global(&self) -> bool {
+        !matches!(self.resource, Resource::Shared(_))
+    }
+
     fn conflicts_with(&self, other: &Self) -> bool {
         let overlaps = match (&self.resource, &other.resource) {
             (Resource::Shared(first), Resource::Shared(second)) => {
@@ -59,6 +64,12 @@ impl Hazards {
         self.pending.iter().any(|earlier| earlier.conflicts_with(touch))
     }
 
+    fn expose(&mut self, touch: Touch) {
+        if !(if touch.is_global() { self.has_global_barrier } else { self.has_barrier }) {
+            add(&mut self.exposed, touch);
+        }
+    }
+
     /// Different programs never touch the same element of a tensor.
     pub(super) fn forget_tensors(&mut self) {
         self.pending.retain(|touch| !matches!(touch.resource, Resource::Tensor(_)));
@@ -72,13 +83,15 @@ fn add(touches: &mut Vec<Touch>, touch: Touch) {
 }
 
 impl Lowering<'_> {
-    pub(super) fn barrier(&mut self) {
-        self.code.effect(
-            Instruction::Barrier { number: self.plan.has_loader().into(), threads: self.plan.threads },
-            &[],
-        );
-        self.entry.hazards.pending.clear();
-        self.entry.hazards.has_barrier = true;
+    /// On NVIDIA's cards it costs nothing more to order global memory too.
+    pub(super) fn barrier(&mut self, needs_global: bool) {
+        let (number, threads) = (self.plan.has_loader().into(), self.plan.threads);
+        let orders_global = needs_global || self.target.is_nvidia();
+        self.code.effect(Instruction::Barrier { number, threads, orders_global }, &[]);
+        let hazards = &mut self.entry.hazards;
+        hazards.pending.retain(|touch| touch.is_global() && !orders_global);
+        hazards.has_barrier = true;
+        hazards.has_global_barrier |= orders_global;
     }
 
     /// Must come before an access.
@@ -89,11 +102,9 @@ impl Lowering<'_> {
     /// For an access that `body` makes bit by bit, between others that do not disturb it.
     pub(super) fn touching<R>(&mut self, touch: Touch, body: impl FnOnce(&mut Self) -> R) -> R {
         if self.entry.hazards.endangers(&touch) {
-            self.barrier();
+            self.barrier(touch.is_global());
         }
-        if !self.entry.hazards.has_barrier {
-            add(&mut self.entry.hazards.exposed, touch.clone());
-        }
+        self.entry.hazards.expose(touch.clone());
         let result = body(self);
         add(&mut self.entry.hazards.pending, touch);
         result
@@ -105,14 +116,13 @@ impl Lowering<'_> {
         let mut outer = std::mem::replace(&mut self.entry.hazards, fresh);
         self.scoped(body);
         let hazards = &self.entry.hazards;
-        if repeats && hazards.exposed.iter().any(|touch| hazards.endangers(touch)) {
-            self.barrier();
+        let endangered = hazards.exposed.iter().filter(|touch| repeats && hazards.endangers(touch));
+        if let Some(needs_global) = endangered.map(Touch::is_global).max() {
+            self.barrier(needs_global);
         }
         let inner = std::mem::take(&mut self.entry.hazards);
         inner.pending.into_iter().for_each(|touch| add(&mut outer.pending, touch));
-        if !outer.has_barrier {
-            inner.exposed.into_iter().for_each(|touch| add(&mut outer.exposed, touch));
-        }
+        inner.exposed.into_iter().for_each(|touch| outer.expose(touch));
         self.entry.hazards = outer;
     }
 }

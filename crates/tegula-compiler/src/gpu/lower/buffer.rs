@@ -6,11 +6,12 @@ use super::Lowering;
 use super::barriers::Resource;
 use super::frame::Frame;
 use crate::machine::Reg;
-use crate::machine::gpu::Space;
+use crate::machine::gpu::{Memory, Space};
 
 /// No allocation of this many bytes succeeds, and sums of many such sizes do not overflow.
 const TOO_LARGE: i64 = 1 << 52;
 const ALIGNMENT: u64 = 256;
+pub(super) const WORKSPACE: Space = Space::Global(Memory::Workspace);
 
 pub(super) struct Workspace {
     pub(super) base: Reg,
@@ -126,7 +127,7 @@ impl Lowering<'_> {
         let places = self.places_in(buffer, frame);
         let mut elements = Vec::new();
         for (address, exists) in places {
-            let stored = self.load_vector(Space::Global, address, Some(exists), buffer.dtype, 1)[0];
+            let stored = self.load_vector(WORKSPACE, address, Some(exists), buffer.dtype, 1)[0];
             elements.push(self.code.cast(stored, buffer.dtype));
         }
         elements
@@ -137,7 +138,7 @@ impl Lowering<'_> {
         let leads = self.leads(frame.layout.copies());
         for ((address, exists), &element) in self.places_in(buffer, frame).into_iter().zip(elements) {
             let guard = self.code.and(leads, exists);
-            self.store_vector(Space::Global, address, Some(guard), &[element]);
+            self.store_vector(WORKSPACE, address, Some(guard), &[element]);
         }
     }
 

@@ -48,7 +48,7 @@ impl Lowering<'_> {
         let mut address = self.code.add(first, distance);
         let tile = |operand: &FedOperand| {
             let tile = Tiled {
-                space: Space::Shared,
+                space: Space::Shared(self.entry.shared.feeds[number].0 as u32),
                 address,
                 arrangement: operand.arrangement.clone(),
                 resource: None,
@@ -85,7 +85,9 @@ impl Lowering<'_> {
     }
 
     fn padded_with_zeros(&mut self, operand: &FedOperand) -> Vec<Reg> {
-        let elements = self.whole(operand.value, &operand.stage);
+        let elements = self.whole(operand.value, &operand.stage).into_iter();
+        let elements: Vec<Reg> =
+            elements.map(|element| self.code.cast(element, operand.arrangement.dtype)).collect();
         let summed: AxisSet = operand.summed.iter().copied().collect();
         if self.is_padded_with_zeros(operand.value, &summed) {
             return elements;
@@ -103,7 +105,7 @@ impl Lowering<'_> {
         if feed.is_read_asynchronously || feed.method == Method::Engine {
             self.code.effect(Instruction::PublishShared, &[]);
         }
-        self.barrier();
+        self.barrier(false);
     }
 
     fn copied_feed(&self, serial: OpId) -> Option<usize> {

@@ -62,8 +62,8 @@ impl Lowering<'_> {
             let address = self
                 .code
                 .add_int(areas, (number as u64 % 2 * NestPlan::STAGING_BYTES_PER_WARP / 2).cast_signed());
-            let area =
-                Tiled { space: Space::Shared, address, arrangement: arrangement.clone(), resource: None };
+            let space = Space::Shared(self.entry.shared.staging as u32);
+            let area = Tiled { space, address, arrangement: arrangement.clone(), resource: None };
             self.write_tiled(&area, &within, &elements, &always);
             match &gathering.window {
                 Some(window) => self.store_by_engine(access, (gathering, window), &area, &corner),

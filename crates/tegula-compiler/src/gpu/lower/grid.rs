@@ -63,9 +63,11 @@ impl Lowering<'_> {
             }
             this.code.assume(shared, Facts::up_to(1 << 18).multiple_of(1024));
             let lane_bits = this.code.literal(LANE_BITS as i32);
-            let warp = this.code.binary(BinaryOp::Shr, thread, lane_bits);
-            // This tells the driver that all lanes agree, so that it keeps what follows in uniform registers.
-            let warp = this.code.issue(Instruction::Broadcast, &[warp], None, &[DType::I32])[0];
+            let mut warp = this.code.binary(BinaryOp::Shr, thread, lane_bits);
+            if this.target.is_nvidia() {
+                // This tells the driver that all lanes agree, so that it keeps what follows in uniform registers.
+                warp = this.code.issue(Instruction::Broadcast, &[warp], None, &[DType::I32])[0];
+            }
             this.code.assume(warp, Facts::up_to(31));
             let (stored, shared) =
                 (stored_by(this.kernel, &nest.region().ops), SharedMemory::new(shared, this.plan));
@@ -131,7 +133,8 @@ impl Lowering<'_> {
             return self.run_role(nest, cover);
         }
         self.init_barriers();
-        self.code.effect(Instruction::Barrier { number: 0, threads: threads + loaders }, &[]);
+        self.code
+            .effect(Instruction::Barrier { number: 0, threads: threads + loaders, orders_global: true }, &[]);
         let first_warp = self.code.literal((threads / WARP).cast_signed());
         let loads = self.code.compare(CompareOp::Ge, self.entry.warp, first_warp);
         self.either(loads, |this, loads| {

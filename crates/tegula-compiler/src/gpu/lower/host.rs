@@ -16,6 +16,7 @@ use crate::facts::Facts;
 use crate::gpu::Target;
 use crate::gpu::outline::{Nest, Step};
 use crate::gpu::plan::{NestPlan, Plan};
+use crate::machine::gpu::Memory;
 use crate::machine::{Builder, Control, Processor, Reg, Type};
 use crate::pack::Slots;
 use crate::survey::{Survey, cone};
@@ -24,6 +25,7 @@ const LINE_BYTES: u64 = 128;
 
 #[derive(Clone)]
 pub(super) struct Tensor {
+    pub(super) memory: Memory,
     pub(super) base: Reg,
     /// In bytes.
     pub(super) strides: Vec<Reg>,
@@ -55,7 +57,8 @@ impl<'a> Lowering<'a> {
             Param::Tensor(tensor) => vec![DType::I64; kernel.tensors[tensor].shape.len() + 1],
         };
         let dtypes = kernel.extents.keys().map(|_| DType::I64).chain(kernel.params.iter().flat_map(of_param));
-        let (mut code, words) = Builder::new(Processor::Gpu, &dtypes.map(Type::scalar).collect::<Vec<_>>());
+        let processor = Processor::Gpu { is_portable: !target.is_nvidia() };
+        let (mut code, words) = Builder::new(processor, &dtypes.map(Type::scalar).collect::<Vec<_>>());
         let zero = code.int(0);
         let mut lowering = Self {
             kernel,
@@ -144,8 +147,16 @@ impl<'a> Lowering<'a> {
             self.code.assume(word, alignment);
         }
         words.first().inspect(|&&base| self.code.assume(base, alignment));
-        let base = words.first().copied().unwrap_or(self.workspace.base);
-        Tensor { base, strides, room: definition.shape.iter().map(|&length| self.first(length)).collect() }
+        let (memory, base) = match words.first() {
+            Some(&base) => (Memory::Argument(id), base),
+            None => (Memory::Workspace, self.workspace.base),
+        };
+        Tensor {
+            memory,
+            base,
+            strides,
+            room: definition.shape.iter().map(|&length| self.first(length)).collect(),
+        }
     }
 
     fn place_scratch(&mut self, id: TensorId) {

@@ -10,7 +10,7 @@ use super::evaluate::Relays;
 use super::frame::Frame;
 use super::scope::Binding;
 use super::tuples::{Join, transposed};
-use crate::gpu::layout::{Bit, LANE_BITS, Layout};
+use crate::gpu::layout::{Bit, GATHERED_BITS, Layout};
 use crate::machine::Reg;
 use crate::rewrite::is_zero;
 
@@ -257,7 +257,7 @@ impl Lowering<'_> {
         let join: Join<'j> = join.into();
         let mut layout =
             Layout { threads: layout.threads.clone(), ..layout.filtered(|bit| !is_removed(bit)) };
-        for lane in 0..LANE_BITS {
+        for lane in 0..self.target.exchange_bits() {
             if layout.threads[lane].take_if(|bit| is_removed(bit)).is_some() {
                 let exchange = |part: &Vec<Reg>| {
                     part.iter().map(|&element| self.exchange_member(element, 1 << lane)).collect()
@@ -279,8 +279,13 @@ impl Lowering<'_> {
         }
         // Each thread reads a vector of the warps' states, and idle lanes share the rest.
         let mut gathered = layout.filtered(|bit| !is_removed(bit));
-        for lane in gathered.threads[..LANE_BITS].iter_mut().filter(|lane| lane.is_none()) {
+        let (lanes, beyond) = gathered.threads.split_at_mut(self.target.exchange_bits());
+        for lane in lanes.iter_mut().filter(|lane| lane.is_none()) {
             *lane = if warps.len() > 3 { warps.pop() } else { None };
+        }
+        // What is still too much waits for another round.
+        for thread in beyond.iter_mut().filter(|thread| thread.is_none()) {
+            *thread = if warps.len() > GATHERED_BITS { warps.pop() } else { None };
         }
         gathered.registers.extend(&warps);
         state = state.iter().map(|part| self.convert(part, &layout, &gathered)).collect();

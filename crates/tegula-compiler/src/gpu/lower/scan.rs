@@ -12,7 +12,7 @@ use super::Lowering;
 use super::barriers::Resource;
 use super::frame::Frame;
 use super::tuples::{Join, Members, Tuple, transposed};
-use crate::gpu::layout::{Bit, LANE_BITS, Layout, bits_of};
+use crate::gpu::layout::{Bit, GATHERED_BITS, Layout, bits_of};
 use crate::machine::Reg;
 
 struct Scan<'s> {
@@ -106,12 +106,14 @@ impl<'k> Lowering<'k> {
     fn join_runs(&mut self, scan: &Scan<'_>, elements: &mut [Tuple], layout: &Layout) -> Runs {
         let bits = bits_of(scan.axis, layout.width(scan.axis));
         let mut runs = Runs { totals: elements.to_vec(), before: vec![None; elements.len()] };
-        let is_warp = |&bit: &Bit| layout.thread_of(bit).is_some_and(|thread| thread >= LANE_BITS);
+        let lanes = self.target.exchange_bits();
+        let is_warp = |&bit: &Bit| layout.thread_of(bit).is_some_and(|thread| thread >= lanes);
         let vector = layout.run_in_registers(&bits).len();
-        for group in bits.chunk_by(|first, second| is_warp(first) && is_warp(second)) {
+        let groups = bits.chunk_by(|first, second| is_warp(first) && is_warp(second));
+        for group in groups.flat_map(|group| group.chunks(GATHERED_BITS)) {
             match layout.thread_of(group[0]) {
                 None => self.join_registers(scan, &mut runs, layout.register_with([group[0]])),
-                Some(lane @ ..LANE_BITS) => self.join_lanes(scan, &mut runs, 1 << lane),
+                Some(lane) if lane < lanes => self.join_lanes(scan, &mut runs, 1 << lane),
                 Some(_) => self.join_warps(scan, &mut runs, layout, group),
             }
             if (group[0].place as usize) < vector {

@@ -5,6 +5,7 @@ use tegula_ir::{BinaryOp, DType};
 
 use super::Lowering;
 use super::barriers::Resource;
+use super::buffer::WORKSPACE;
 use super::frame::Frame;
 use crate::gpu::arrangement::Arrangement;
 use crate::gpu::layout::{Bit, LANE_BITS, Layout};
@@ -93,24 +94,29 @@ impl Lowering<'_> {
         reader: &Layout,
         is_brief: bool,
     ) -> Tiled {
-        let arrangement = Arrangement::between(self.code.dtype(elements[0]), layout, reader);
+        let arrangement = {
+            // WGSL writes less than a word only with atomic operations.
+            let dtype = self.code.dtype(elements[0]);
+            let favours_writer = dtype.bytes() < 4 && !self.target.is_nvidia();
+            Arrangement::between(dtype, layout, reader, favours_writer)
+        };
         let (shared, bytes) = (&mut self.entry.shared, arrangement.bytes().next_multiple_of(16));
-        let cursor = if is_brief && bytes <= ROTATING_BYTES / 2 {
+        let (part, cursor) = if is_brief && bytes <= ROTATING_BYTES / 2 {
             if shared.next_rotating + bytes > shared.rotating.end {
                 shared.next_rotating = shared.rotating.start;
             }
-            &mut shared.next_rotating
+            (shared.rotating.start, &mut shared.next_rotating)
         } else {
-            &mut shared.top
+            (shared.rotating.end, &mut shared.top)
         };
         let range = *cursor..*cursor + bytes;
         let (space, (address, resource)) = if range.end <= self.target.shared_bytes.into() {
             *cursor = range.end;
             shared.peak = shared.peak.max(range.end);
-            (Space::Shared, (self.shared_address(range.start), Resource::Shared(range)))
+            (Space::Shared(part as u32), (self.shared_address(range.start), Resource::Shared(range)))
         } else {
             let bytes = self.code.size(bytes);
-            (Space::Global, self.reserve_for_program(bytes))
+            (WORKSPACE, self.reserve_for_program(bytes))
         };
         let copy = Tiled { space, address, arrangement, resource: Some(resource) };
         let guards = vec![self.leads(layout.copies()); elements.len()];
@@ -127,7 +133,9 @@ impl Lowering<'_> {
     pub(super) fn read_tiled(&mut self, tile: &Tiled, frame: &Frame) -> Vec<Reg> {
         self.await_tiled(tile);
         let dtype = tile.arrangement.dtype;
-        if let Some(Matrices { elements, rows, transposed }) = matrices(tile, &frame.layout) {
+        if let Some(Matrices { elements, rows, transposed }) =
+            matrices(tile, &frame.layout).filter(|_| self.target.is_nvidia())
+        {
             let (word_types, mut words) = (vec![DType::U32; elements.count() / rows.count() / 2], Vec::new());
             for address in self.addresses_in(tile, &frame.with_layout(rows), 1) {
                 let address = self.code.shared_address(address);
@@ -236,7 +244,7 @@ fn matrices(tile: &Tiled, layout: &Layout) -> Option<Matrices> {
     let pair = *layout
         .registers
         .first()
-        .filter(|_| tile.space == Space::Shared && tile.arrangement.dtype.bytes() == 2)?;
+        .filter(|_| tile.space.is_shared() && tile.arrangement.dtype.bytes() == 2)?;
     let (across, down) = ([pair, lanes[0], lanes[1]], [lanes[2], lanes[3], lanes[4]]);
     let transposed = [&across, &down].iter().position(|side| tile.arrangement.vector() == *side)? == 1;
     let (together, apart) = layout.registers[1..].split_at((layout.registers.len() - 1).min(2));

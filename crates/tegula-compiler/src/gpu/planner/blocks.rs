@@ -10,8 +10,6 @@ use crate::rewrite::count_uses;
 /// The elements that a thread holds at most, if they have up to 32 bits.
 pub(super) const MAX_PER_THREAD: u64 = 32;
 const USUAL_THREADS: u64 = 128;
-/// More would have too few registers each.
-const MAX_THREADS: u64 = 512;
 /// A program should touch runs of memory of at least a sector, and better a line.
 const SECTOR_BYTES: u64 = 32;
 const LINE_BYTES: u64 = 128;
@@ -181,9 +179,10 @@ impl Planner<'_, '_> {
         let per_thread = match volume {
             // The time is then mostly that of fetching instructions.
             _ if is_tiny && self.combined_axes().is_empty() => 1,
+            _ if self.target.wants_short_code() => 4,
             _ if programs < 2 * multiprocessors => 8,
             _ => (volume / USUAL_THREADS).clamp(8, MAX_PER_THREAD),
         };
-        (volume / per_thread).clamp(WARP.into(), MAX_THREADS) as u32
+        (volume / per_thread).clamp(WARP.into(), self.target.max_threads()) as u32
     }
 }

@@ -32,9 +32,10 @@ impl Planner<'_, '_> {
         let (value, side) = (product.operands[number], [&product.rows, &product.columns][number]);
         let (inner, outer) =
             if self.runs_along(value, side) { (side, &product.depth) } else { (&product.depth, side) };
-        let arrangement = Arrangement::in_strips(self.kernel.dtype(value), inner, outer);
+        let arrangement = Arrangement::in_strips(product.fed_dtype, inner, outer);
         let site = self.site(id, value);
-        let load = self.plain_load(value);
+        // Only NVIDIA's cards copy without going through registers.
+        let load = self.plain_load(value).filter(|_| self.target.is_nvidia());
         let window = load
             .filter(|_| uses_engine && outer.len() >= 3 && self.loader_can_reach(site, value))
             .and_then(|access| self.window(access, inner, outer));

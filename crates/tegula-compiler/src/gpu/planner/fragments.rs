@@ -27,12 +27,12 @@ impl Planner<'_, '_> {
         let mut product = Product {
             atom,
             operands: sides.operands,
+            fed_dtype: self.kernel.dtype(sides.operands[0]),
             rows: rows?,
             columns: columns?,
             depth: depth?,
             layout: Layout::uniform(threads),
             takes_registers: false,
-
             running_total: None,
         };
         match atom {

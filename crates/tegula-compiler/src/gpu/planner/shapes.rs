@@ -6,6 +6,7 @@ use tegula_ir::{Axis, AxisSet, OpId, OpKind, Value};
 
 use super::Planner;
 use super::sides::Sides;
+use crate::gpu::Target;
 use crate::gpu::plan::{Atom, Product};
 
 /// What one multiprocessor draws from L2 in a cycle, when all do.
@@ -17,6 +18,10 @@ const MAX_TOTALS: usize = 128;
 const MAX_ALL_TOTALS: usize = 160;
 /// Shared memory that is left for stores and for moving tiles between layouts.
 const SPARE_BYTES: u64 = 16 << 10;
+/// The same where there is little of it, and nothing gathers stores.
+const PORTABLE_SPARE_BYTES: u64 = 3 << 10;
+/// The multiply-adds of one thread in one step, where code should be short.
+const SHORT_STEP_TERMS: f64 = 128.0;
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -24,6 +29,8 @@ struct Shape {
     rows: u64,
     columns: u64,
     depth_bytes: u64,
+    /// Whether narrow operands are widened once, on their way to shared memory, and not by each thread that reads them.
+    widens: bool,
 }
 
 #[derive(Clone)]
@@ -40,11 +47,15 @@ impl Planner<'_, '_> {
         if products.is_empty() {
             return;
         }
-        let matrix_atom = if self.target.is_hopper() { Atom::Warpgroup } else { Atom::Warp };
-        let matrix_atom =
-            self.choices.pick(matrix_atom, &[matrix_atom, matrix_atom, Atom::Warp, Atom::Scalar]);
+        let matrix_atom = match self.target.is_nvidia() {
+            true => {
+                let best = if self.target.is_hopper() { Atom::Warpgroup } else { Atom::Warp };
+                self.choices.pick(best, &[best, best, Atom::Warp, Atom::Scalar])
+            }
+            false => Atom::Scalar,
+        };
         let (unsized_lengths, mut candidates) = (self.survey.lengths.clone(), Vec::new());
-        for shape in shapes() {
+        for shape in shapes(self.target) {
             candidates.extend(self.try_shape(&products, shape, matrix_atom));
             self.survey.lengths = unsized_lengths.clone();
         }
@@ -102,8 +113,12 @@ impl Planner<'_, '_> {
         matrix_atom: Atom,
     ) -> Option<Candidate> {
         let mut blocks = BTreeMap::new();
-        for (_, sides) in products {
-            let depth = shape.depth_bytes / self.kernel.dtype(sides.operands[0]).bytes() as u64;
+        let kernel = self.kernel;
+        let fed_dtype = |id: OpId, sides: &Sides| {
+            kernel.dtype(if shape.widens { kernel.ops[id].results[0] } else { sides.operands[0] })
+        };
+        for (id, sides) in products {
+            let depth = shape.depth_bytes / fed_dtype(*id, sides).bytes() as u64;
             for (side, width) in [
                 (&sides.batch, 1),
                 (&sides.rows, shape.rows),
@@ -120,7 +135,8 @@ impl Planner<'_, '_> {
             } else {
                 Atom::Scalar
             };
-            let product = self.lay_out_product(sides, atom, shape.threads, is_chain)?;
+            let mut product = self.lay_out_product(sides, atom, shape.threads, is_chain)?;
+            product.fed_dtype = fed_dtype(*id, sides);
             Some((*id, product)).filter(|(id, product)| self.total_registers(*id, product) <= MAX_TOTALS)
         };
         let laid_out: BTreeMap<OpId, Product> = products.iter().filter_map(lay_out).collect();
@@ -184,7 +200,7 @@ impl Planner<'_, '_> {
         let (mut cycles, mut shared_bytes, mut seen) = (PROGRAM_CYCLES, 0, Vec::new());
         let registers = self.count_registers(products);
         for (&id, product) in products {
-            let element = kernel.dtype(product.operands[0]).bytes() as u64;
+            let element = product.fed_dtype.bytes() as u64;
             let [rows, columns, depth] =
                 [&product.rows, &product.columns, &product.depth].map(|side| 1_u64 << side.len());
             let loops: Vec<_> = self.scopes.loops_around(kernel, id).collect();
@@ -198,21 +214,31 @@ impl Planner<'_, '_> {
                     seen.push(key);
                     if !self.follows_product(operand) {
                         loaded += if is_renewed { self.survey.bytes(operand).min(bytes) } else { 0 };
-                        shared_bytes += bytes * if is_renewed && !loops.is_empty() { 2 } else { 1 };
+                        let runs_ahead = is_renewed && !loops.is_empty() && self.target.is_nvidia();
+                        shared_bytes += bytes * if runs_ahead { 2 } else { 1 };
                     } else if product.atom == Atom::Scalar || operand != product.operands[0] || !is_chain {
                         shared_bytes += bytes;
                     }
                 }
             }
             let steps: f64 = loops.into_iter().map(count).product();
-            let work = step_cycles(product, threads, is_chain) * if element == 8 { 2.0 } else { 1.0 };
+            let slowdown = match element {
+                8 => 2.0,
+                ..4 if !self.target.is_nvidia() => 1.5,
+                _ => 1.0,
+            };
+            let mut work = step_cycles(product, threads, is_chain) * slowdown;
+            if self.target.wants_short_code() {
+                work *= (product.layout.count() as f64 * depth as f64 / SHORT_STEP_TERMS).max(1.0).powi(2);
+            }
             cycles +=
                 steps * work.max(loaded as f64 / BYTES_PER_CYCLE + 60.0) + (rows * columns) as f64 / 32.0;
         }
         let programs: f64 = self.scopes.grid.iter().copied().map(count).product();
         let waves = (programs / f64::from(self.target.multiprocessors)).ceil();
+        let spare = if self.target.is_nvidia() { SPARE_BYTES } else { PORTABLE_SPARE_BYTES };
         let fits = registers <= MAX_ALL_TOTALS * 256 / (threads as usize).max(256)
-            && shared_bytes + SPARE_BYTES <= self.target.shared_bytes.into();
+            && shared_bytes + spare <= self.target.shared_bytes.into();
         let is_shared = self.shares_multiprocessor(products, threads)
             && waves > 1.0
             && 2 * (shared_bytes + SPARE_BYTES) <= self.target.shared_bytes.into();
@@ -242,16 +268,28 @@ fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
 }
 
 /// Of shapes that cost the same, the first is taken.
-fn shapes() -> Vec<Shape> {
+fn shapes(target: &Target) -> Vec<Shape> {
+    let (depths, widenings): (&[u64], &[bool]) = if target.is_nvidia() {
+        (&[128, 256, 512], &[false])
+    } else {
+        (&[128, 256, 512, 64], &[true, false])
+    };
     let mut shapes = Vec::new();
     for threads in [256, 128] {
         for rows in [128, 256, 64, 32, 16] {
             for columns in [256, 128, 64, 32, 16] {
                 // A deep step makes up for a small tile.
-                let depths = [128, 256, 512]
-                    .into_iter()
-                    .filter(|bytes| *bytes == 128 || (rows + columns) * bytes <= 32 << 10);
-                shapes.extend(depths.map(|depth_bytes| Shape { threads, rows, columns, depth_bytes }));
+                for &depth_bytes in
+                    depths.iter().filter(|&&bytes| bytes <= 128 || (rows + columns) * bytes <= 32 << 10)
+                {
+                    shapes.extend(widenings.iter().map(|&widens| Shape {
+                        threads,
+                        rows,
+                        columns,
+                        depth_bytes,
+                        widens,
+                    }));
+                }
             }
         }
     }

@@ -42,7 +42,7 @@ impl Emitter<'_> {
                 let (kind, elements) = self.vector(&operands[2..]);
                 format!("st.{}.{kind} {}, {elements}", space_name(space), self.address(operands))
             }
-            Instruction::Update(combiner) => {
+            Instruction::Update(_, combiner) => {
                 let dtype = self.dtype(operands[2]);
                 let name = match combiner {
                     BinaryOp::Maximum => "max",
@@ -63,20 +63,15 @@ impl Emitter<'_> {
                     self.register(operands[2])
                 )
             }
-            Instruction::Peek => {
+            Instruction::Peek(_) => {
                 let (kind, element) = self.vector(results);
                 format!("ld.relaxed.gpu.global.{kind} {element}, {}", self.address(operands))
             }
-            Instruction::CompareAndSwap => {
+            Instruction::CompareAndSwap(_) => {
                 let ((kind, found), address) = (self.vector(results), self.address(operands));
                 let [expected, desired] = [operands[2], operands[3]].map(|reg| self.register(reg));
                 format!("atom.global.cas.{kind} {found}, {address}, {expected}, {desired}")
             }
-            Instruction::Attempt => {
-                let label = self.label_of_attempt(operands[0]);
-                return self.place(&label);
-            }
-            Instruction::Retry => format!("bra {}", self.label_of_attempt(operands[0])),
             Instruction::Exchange(lanes) => {
                 format!(
                     "shfl.sync.bfly.b32 {}, {}, {lanes}, 31, -1",
@@ -95,7 +90,7 @@ impl Emitter<'_> {
                 format!("vote.sync.any.pred {}, {}, -1", self.name(results[0]), self.register(operands[0]))
             }
             Instruction::Elect => format!("elect.sync _|{}, -1", self.name(results[0])),
-            Instruction::Barrier { number, threads } => format!("bar.sync {number}, {threads}"),
+            Instruction::Barrier { number, threads, .. } => format!("bar.sync {number}, {threads}"),
             Instruction::Meet { threads, waits } => {
                 format!("bar.{} {}, {threads}", if waits { "sync" } else { "arrive" }, self.bits(operands[0]))
             }
@@ -191,10 +186,6 @@ impl Emitter<'_> {
         }
     }
 
-    fn label_of_attempt(&mut self, variable: Reg) -> String {
-        self.name(variable).replace('%', "$A")
-    }
-
     fn group_product(&mut self, product: GroupProduct, operands: &[Reg]) -> String {
         let (totals, rest) = operands.split_at(product.columns as usize / 2);
         let (a, order_of_a) = match product.a {
@@ -233,9 +224,9 @@ impl Emitter<'_> {
 
 fn space_name(space: Space) -> &'static str {
     match space {
-        Space::Global => "global",
-        Space::Constant => "global.nc",
-        Space::Shared => "shared",
+        Space::Global(_) => "global",
+        Space::Constant(_) => "global.nc",
+        Space::Shared(_) => "shared",
     }
 }
 

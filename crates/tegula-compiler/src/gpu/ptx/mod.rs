@@ -8,23 +8,18 @@ mod instructions;
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use tegula_ir::{DType, Diagnostic, DiagnosticKind};
+use tegula_ir::{DType, Diagnostic};
 
 use super::Target;
-use super::parameters::{MAP_BYTES, MAX_BYTES, Parameters};
+use super::entries::{self, Source};
+use super::parameters::{MAP_BYTES, Parameters};
 use crate::machine::gpu::{Grid, Instruction};
 use crate::machine::{Block, Expr, Program, Reg, Statement};
 
 pub(super) fn emit(program: &Program, name: &str, target: &Target) -> Result<String, Diagnostic> {
     let mut module = format!(".version 8.0\n.target {}\n.address_size 64\n\n", target.architecture());
     module.push_str(".extern .shared .align 1024 .b8 shared[];\n");
-    for (number, (grid, body)) in launches(&program.body).into_iter().enumerate() {
-        let parameters = Parameters::of(program, grid, body);
-        if parameters.bytes > MAX_BYTES {
-            let message =
-                format!("`{name}` needs more than {MAX_BYTES} bytes of a GPU's parameters in one nest");
-            return Err(Diagnostic::new(DiagnosticKind::Kernel, message));
-        }
+    for Source { name, grid, parameters, body } in entries::of(program, name)? {
         let emitter = Emitter {
             program,
             code: String::new(),
@@ -33,24 +28,9 @@ pub(super) fn emit(program: &Program, name: &str, target: &Target) -> Result<Str
             counts: [0; 4],
             labels: 0,
         };
-        module.push_str(&emitter.entry(&entry_name(name, number), grid, &parameters, body));
+        module.push_str(&emitter.entry(&name, grid, &parameters, body));
     }
     Ok(module)
-}
-
-pub(super) fn entry_name(kernel: &str, number: usize) -> String {
-    let plain: String = kernel.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
-    format!("tegula_{plain}_{number}")
-}
-
-fn launches(block: &Block) -> Vec<(&Grid, &Block)> {
-    fn within(statement: &Statement) -> Vec<(&Grid, &Block)> {
-        match statement {
-            Statement::Launch { grid, body } => vec![(grid, body)],
-            other => other.blocks().into_iter().flat_map(launches).collect(),
-        }
-    }
-    block.statements.iter().flat_map(within).collect()
 }
 
 /// The kinds of register.
@@ -164,6 +144,12 @@ impl Emitter<'_> {
                     self.instruction(*op, operands, *guard, results)
                 }
                 Statement::For { start, end, step, body, .. } => self.repeat([*start, *end, *step], body),
+                Statement::Repeat { body, .. } => {
+                    let top = self.label();
+                    self.place(&top);
+                    self.block(body);
+                    instruction!(self, "@{} bra {top}", self.register(body.yields[0]));
+                }
                 Statement::If { condition, then, otherwise, results } => {
                     self.branch(*condition, [then, otherwise], results)
                 }

@@ -4,6 +4,7 @@
 //! the same bits. Errors are in ULPs of the exact result. They hold for every input, subnormal ones included,
 //! unless a function says otherwise.
 
+mod by_integers;
 mod coefficients;
 mod exponential;
 mod logarithm;
@@ -13,6 +14,7 @@ mod power;
 mod remainder;
 mod saturating;
 mod trigonometric;
+mod unfused;
 
 use std::cell::RefCell;
 
@@ -47,6 +49,31 @@ pub fn expand_math<A: Arithmetic>(arithmetic: &mut A, function: MathFn, operands
         MathFn::Rem => remainder::rem(x, operand(1)),
     };
     result.value()
+}
+
+/// As [`expand_math`], for a device that may lack `f64`, and whose multiply-add may not fuse.
+pub fn expand_math_portably<A: Arithmetic>(
+    arithmetic: &mut A,
+    function: MathFn,
+    operands: &[A::Value],
+) -> A::Value {
+    let is_single = arithmetic.dtype(operands[0]) == DType::F32;
+    match function {
+        MathFn::Sin | MathFn::Cos | MathFn::Rem if is_single => {}
+        MathFn::Sin | MathFn::Cos | MathFn::Rem | MathFn::Pow if !is_single => {
+            let operands: Vec<_> = operands.iter().copied().map(unfused::Marked::from).collect();
+            return expand_math(&mut unfused::Unfused(arithmetic), function, &operands).value;
+        }
+        _ => return expand_math(arithmetic, function, operands),
+    }
+    let arithmetic = RefCell::new(arithmetic);
+    let operand = |place: usize| Term::new(&arithmetic, operands[place]);
+    match function {
+        MathFn::Sin => by_integers::sin(operand(0)),
+        MathFn::Cos => by_integers::cos(operand(0)),
+        _ => by_integers::rem(operand(0), operand(1)),
+    }
+    .value()
 }
 
 fn round_to_tf32<A: Arithmetic>(x: Term<A>) -> Term<A> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tegula_compiler::Choices;
-use tegula_compiler::gpu::Target;
+use tegula_compiler::gpu::{Dialect, Target};
 use tegula_runtime::Error;
 use tegula_runtime::cuda::{self, Card, Driver, Queue, Stream};
 
@@ -100,8 +100,8 @@ impl Gpu {
 
     pub(crate) fn description(&self) -> String {
         let cuda::Properties { name, capability, multiprocessors, memory_bytes, .. } = self.card.properties();
-        let planned = match self.target.capability {
-            other if other != *capability => format!(" (planned as sm_{other})"),
+        let planned = match self.target.capability() {
+            Some(other) if other != *capability => format!(" (planned as sm_{other})"),
             _ => String::new(),
         };
         let gibibytes = *memory_bytes as f64 / f64::from(1 << 30);
@@ -126,7 +126,7 @@ impl Hash for Gpu {
 fn target_of(card: &Card) -> Target {
     let properties = card.properties();
     Target {
-        capability: properties.capability,
+        dialect: Dialect::Ptx { capability: properties.capability },
         multiprocessors: properties.multiprocessors,
         shared_bytes: properties.shared_bytes_per_program,
         l2_bytes: properties.l2_bytes,
@@ -135,14 +135,15 @@ fn target_of(card: &Card) -> Target {
 
 /// The card `own`, with no more instructions or shared memory than the architecture that `setting` names.
 fn older(own: Target, setting: &OsStr) -> Result<Target, Error> {
-    let earlier = PORTABLE_CAPABILITIES.into_iter().filter(|&capability| capability < own.capability);
-    let offered: Vec<u32> = earlier.chain([own.capability]).collect();
+    let latest = own.capability().unwrap_or_default();
+    let earlier = PORTABLE_CAPABILITIES.into_iter().filter(|&capability| capability < latest);
+    let offered: Vec<u32> = earlier.chain([latest]).collect();
     let value = setting.to_string_lossy().into_owned();
     match value.strip_prefix("sm_").unwrap_or(&value).parse() {
-        Ok(capability) if capability == own.capability => Ok(own),
+        Ok(capability) if capability == latest => Ok(own),
         Ok(capability) if offered.contains(&capability) => {
             let shared_bytes = own.shared_bytes.min(Target::typical(capability).shared_bytes);
-            Ok(Target { capability, shared_bytes, ..own })
+            Ok(Target { dialect: Dialect::Ptx { capability }, shared_bytes, ..own })
         }
         _ => {
             let expected = format!("one of {offered:?} on this card");
@@ -158,7 +159,11 @@ mod tests {
     #[test]
     fn the_setting_chooses_only_architectures_that_the_card_runs() {
         let chosen = |own, setting: &str| older(Target::typical(own), setting.as_ref());
-        let ampere = Target { capability: 80, shared_bytes: 163 << 10, ..Target::typical(90) };
+        let ampere = Target {
+            dialect: Dialect::Ptx { capability: 80 },
+            shared_bytes: 163 << 10,
+            ..Target::typical(90)
+        };
         assert_eq!(chosen(90, "80"), Ok(ampere.clone()));
         assert_eq!(chosen(90, "sm_80"), Ok(ampere));
         assert_eq!(chosen(90, "90"), Ok(Target::typical(90)));

@@ -60,7 +60,7 @@ impl Variants {
         self.pack(call, &mut packed);
         let planned = compiler::plan(call.ir, &packed.class, gpu.target(), gpu.choices())?;
         let plan = format!("{}, {}", gpu.target().architecture(), planned.describe());
-        let Compiled { ptx, launches } = planned.compile()?;
+        let Compiled { code: ptx, launches, .. } = planned.compile()?;
         let entries = launches.entries().iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
         let usages = launches.entries().iter().zip(gpu.card().usages(&ptx, entries)?);
         let grids = Vec::from_iter(usages.map(|(entry, usage)| Grid {
@@ -89,9 +89,10 @@ impl Variants {
 
 #[cold]
 fn compile(gpu: &Gpu, kernel: &tegula_ir::Kernel, class: &Class) -> Result<Variant> {
-    let Compiled { ptx, launches } = compiler::plan(kernel, class, gpu.target(), gpu.choices())?.compile()?;
+    let Compiled { code, launches, .. } =
+        compiler::plan(kernel, class, gpu.target(), gpu.choices())?.compile()?;
     let entries = launches.entries().iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
-    let functions = gpu.card().functions(&ptx, entries)?;
+    let functions = gpu.card().functions(&code, entries)?;
     Ok(Variant { gpu: gpu.id(), class: class.clone(), launches, functions })
 }
 

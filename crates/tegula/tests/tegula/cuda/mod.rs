@@ -5,13 +5,14 @@ mod launches;
 mod memory;
 mod mock;
 
-use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use mock::Mock;
 use tegula::__private::device_from_driver;
 use tegula::{Device, ErrorKind};
 use tegula_runtime::cuda::{self, Driver};
+
+use crate::common::in_new_process;
 
 /// A second way into the first card, as another library would have.
 fn real_driver() -> Option<Arc<dyn Driver>> {
@@ -23,22 +24,9 @@ fn mock_device(mock: &Arc<Mock>) -> Device {
     device_from_driver(mock.clone(), None).unwrap()
 }
 
-/// Runs the calling test alone in a new process, where it may spoil the card's context or fork.
-fn in_new_process(body: impl FnOnce()) {
-    const MARK: &str = "TEGULA_TEST_IS_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let name = std::thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    let output = command.args([&name, "--exact"]).env(MARK, "1").output().unwrap();
-    let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && report.contains("1 passed"), "{report}");
-}
-
 #[test]
 fn a_missing_card_is_an_error_and_the_best_device_falls_back() {
-    let cards = Device::all().iter().filter(|device| device.cuda_index().is_some()).count();
+    let has_gpu = Device::all()[0].is_gpu();
     for missing in [Device::cuda(999), Device::cuda(usize::MAX), Device::from_name("cuda:999")] {
         let error = missing.unwrap_err();
         assert!(error.kind() == ErrorKind::Device && error.message().contains("NVIDIA"), "{error}");
@@ -53,5 +41,5 @@ fn a_missing_card_is_an_error_and_the_best_device_falls_back() {
         Device::cuda(0)
     );
     assert_eq!(Device::from_name("cuda").ok(), Device::cuda(0).ok());
-    assert_eq!(Device::best().unwrap() == Device::cpu().unwrap(), cards == 0);
+    assert_eq!(Device::best().unwrap() == Device::cpu().unwrap(), !has_gpu);
 }

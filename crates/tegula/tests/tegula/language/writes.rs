@@ -21,7 +21,7 @@ fn a_scatter_is_bounded_and_masked() {
 fn colliding_scatters_are_never_torn() {
     let x: Vec<i64> = (0..50_000).map(|half| half << 32 | half).collect();
     // The simulator would report these collisions as races.
-    for device in devices().filter(|device| device.cuda_index().is_none()) {
+    for device in devices().filter(|device| !device.is_gpu()) {
         let mut y = Tensor::zeros(&device, [1]).unwrap();
         place(&vector(&device, &x), &vector(&device, &vec![0; x.len()]), &mut y).unwrap();
         assert!(x[1..].contains(&y.to_vec().unwrap()[0]));

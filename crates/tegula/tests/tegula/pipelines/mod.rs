@@ -123,9 +123,9 @@ fn assert_devices_agree<T: Element>(
             y.to_vec()
         };
         let expected = run(&Device::reference().unwrap()).unwrap_or_else(|error| panic!("{error}"));
-        // Compiling for the processor takes the longest, so it has only the first case.
-        let left_out = if case == 0 { &["reference"][..] } else { &["reference", "cpu"] };
-        for device in tegula_testing::devices_but(left_out) {
+        // Compiling for the processor takes long, so it has only the first case. wgpu has no pipelines.
+        let left_out = ["cpu", "reference", "wgpu", "wgpu_least"];
+        for device in tegula_testing::devices_but(&left_out[usize::from(case == 0)..]) {
             let actual = run(&device).unwrap_or_else(|error| panic!("{error}"));
             let difference =
                 expected.iter().zip(&actual).enumerate().find(|(_, (left, right))| left != right);

@@ -6,7 +6,7 @@
 use tegula_ir::{BinaryOp, Scalar};
 
 use super::{Deliver, Ordering};
-use crate::gpu::layout::{Bit, LANE_BITS, Layout, bits_of};
+use crate::gpu::layout::{Bit, Layout, bits_of};
 use crate::gpu::lower::Lowering;
 use crate::gpu::lower::frame::Frame;
 use crate::gpu::lower::tuples::{Tuple, transposed};
@@ -63,7 +63,8 @@ impl<'k> Lowering<'k> {
             return;
         };
         let is_low = self.leads(1 << thread);
-        let far = (thread >= LANE_BITS).then(|| self.entries_of_other_warp(entries, layout, bit, is_low));
+        let far = (thread >= self.target.exchange_bits())
+            .then(|| self.entries_of_other_warp(entries, layout, bit, is_low));
         for (register, entry) in entries.iter_mut().enumerate() {
             let other = match &far {
                 Some(others) => others[register].clone(),

@@ -7,11 +7,10 @@ use tegula_ir::{BinaryOp, CompareOp};
 
 use super::{Deliver, Ordering};
 use crate::gpu::lower::Lowering;
-use crate::gpu::lower::buffer::Buffer;
+use crate::gpu::lower::buffer::{Buffer, WORKSPACE};
 use crate::gpu::lower::frame::Frame;
 use crate::gpu::lower::tuples::{Tuple, transposed};
 use crate::machine::Reg;
-use crate::machine::gpu::Space;
 
 impl<'k> Lowering<'k> {
     pub(super) fn sort_in_workspace(&mut self, order: &Ordering<'_>, deliver: Deliver<'_, 'k>) {
@@ -75,7 +74,7 @@ impl<'k> Lowering<'k> {
                 let acts = self.code.and(leads, is_pair);
                 let entries = places.each_ref().map(|words| {
                     let load = |&(address, _): &(Reg, Reg)| {
-                        self.load_vector(Space::Global, address, Some(acts), order.word, 1)[0]
+                        self.load_vector(WORKSPACE, address, Some(acts), order.word, 1)[0]
                     };
                     words.iter().map(load).collect::<Tuple>()
                 });
@@ -85,7 +84,7 @@ impl<'k> Lowering<'k> {
                 let is_reversed = self.precedes(&high, &low);
                 let swaps = self.code.and(acts, is_reversed);
                 for ((address, _), word) in places.concat().into_iter().zip([high, low].concat()) {
-                    self.store_vector(Space::Global, address, Some(swaps), &[word]);
+                    self.store_vector(WORKSPACE, address, Some(swaps), &[word]);
                 }
             }
         }

@@ -1,0 +1,143 @@
+//! WGSL for literals, and for turning one type into another.
+
+use tegula_ir::{DType, Elementwise, Scalar};
+
+use super::{Emitter, Kind, Obstacle};
+use crate::facts::Facts;
+use crate::machine::gpu::Intrinsic;
+use crate::machine::{Expr, Reg};
+
+/// Restores the upper bits of a word that holds a narrower type.
+pub(super) fn extended(word: String, dtype: DType) -> String {
+    match dtype.bits() {
+        bits @ ..32 if dtype.is_signed_integer() => format!("sign_extended({word}, {}u)", 32 - bits),
+        bits @ ..32 if dtype != DType::Bool => format!("(({word}) & {:#x}u)", (1 << bits) - 1),
+        _ => word,
+    }
+}
+
+/// The value whose bits are in the first word, or in the first two.
+pub(super) fn from_words(words: &[String], dtype: DType) -> String {
+    match Kind::of(dtype) {
+        Kind::Bool => format!("{} != 0u", words[0]),
+        Kind::Word => extended(words[0].clone(), dtype),
+        Kind::Float => format!("bitcast<f32>({})", words[0]),
+        Kind::Wide => format!("wide({}, {})", words[0], words[1]),
+        Kind::Double => format!("bitcast<f64>(wide({}, {}))", words[0], words[1]),
+    }
+}
+
+impl Emitter<'_> {
+    /// The bits of a value. Above those of a narrow one, anything may follow.
+    pub(super) fn words(&mut self, reg: Reg) -> Vec<String> {
+        let halves = |wide: String| vec![format!("low({wide})"), format!("high({wide})")];
+        let x = self.value(reg);
+        match Kind::of(self.dtype(reg)) {
+            Kind::Bool => vec![format!("u32({x})")],
+            Kind::Word => vec![x],
+            Kind::Float => vec![format!("bitcast<u32>({x})")],
+            Kind::Wide => halves(x),
+            Kind::Double => halves(format!("bitcast<u64>({x})")),
+        }
+    }
+
+    /// WGSL has no literal for an infinity or NaN, and may drop a subnormal one or the sign of a zero.
+    pub(super) fn literal(&self, value: Scalar) -> String {
+        let bits = value.bits();
+        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+        match Kind::of(value.dtype()) {
+            Kind::Bool => (bits != 0).to_string(),
+            Kind::Word => format!("{}u", value.as_integer().map_or(bits as u32, |integer| integer as u32)),
+            Kind::Wide if self.features.u64 => format!("{bits}lu"),
+            Kind::Wide => format!("Wide({}u, {}u)", bits as u32, bits >> 32),
+            Kind::Float if single.is_normal() || bits == 0 => format!("({single:e}f)"),
+            Kind::Float => format!("bitcast<f32>(opaque({bits:#x}u))"),
+            Kind::Double if double.is_normal() || bits == 0 => format!("({double:e}lf)"),
+            Kind::Double => format!("bitcast<f64>(wide({:#x}u, opaque({:#x}u)))", bits as u32, bits >> 32),
+        }
+    }
+
+    pub(super) fn bitcast(&mut self, operand: Reg, to: DType) -> String {
+        match (Kind::of(self.dtype(operand)), Kind::of(to)) {
+            (Kind::Wide, Kind::Wide) => self.value(operand),
+            (Kind::Double, Kind::Wide) => format!("bitcast<u64>({})", self.value(operand)),
+            _ => from_words(&self.words(operand), to),
+        }
+    }
+
+    pub(super) fn cast(&mut self, operand: Reg, to: DType) -> String {
+        let (x, from) = (self.value(operand), self.dtype(operand));
+        let (signed, name) = (from.is_signed_integer(), Kind::of(to).name());
+        match (Kind::of(from), Kind::of(to)) {
+            // A driver would otherwise take the two conversions for none.
+            (Kind::Word, Kind::Float) if from == DType::F16 && self.is_rounding(operand) => {
+                format!("from_f16(opaque({x}))")
+            }
+            (Kind::Word, Kind::Float) if from == DType::F16 => format!("from_f16({x})"),
+            (Kind::Float, Kind::Word) if to.is_half_float() => format!("to_{}({x})", to.name()),
+            _ if from.is_narrow_float() || to.is_narrow_float() => self.refuse(Obstacle::Unexpected),
+            (Kind::Word, Kind::Bool) => format!("{x} != 0u"),
+            (Kind::Wide, Kind::Bool) => format!("(low({x}) | high({x})) != 0u"),
+            (Kind::Float, Kind::Bool) => format!("(bitcast<u32>({x}) << 1u) != 0u"),
+            (Kind::Double, Kind::Bool) => format!("(bitcast<u64>({x}) << 1u) != 0lu"),
+            (Kind::Bool, Kind::Wide) => format!("wide(u32({x}), 0u)"),
+            (Kind::Bool, _) => format!("{name}(u32({x}))"),
+            (Kind::Word, Kind::Word) => extended(x, to),
+            (Kind::Word, Kind::Wide) if signed => format!("wide_of_signed({x})"),
+            (Kind::Word, Kind::Wide) => format!("wide({x}, 0u)"),
+            (Kind::Word, _) if signed => format!("{name}(bitcast<i32>({x}))"),
+            (Kind::Wide, Kind::Word) => extended(format!("low({x})"), to),
+            (Kind::Wide, Kind::Wide) => x,
+            (Kind::Wide, Kind::Float) if signed => format!("float_of_signed_wide({x})"),
+            (Kind::Wide, Kind::Float) => format!("float_of_wide({x})"),
+            (Kind::Wide, Kind::Double) if signed => format!("f64(bitcast<i64>({x}))"),
+            (Kind::Float | Kind::Double, Kind::Word | Kind::Wide) => self.truncate(operand, to),
+            (Kind::Float, Kind::Double) if self.is_rounding(operand) => format!("f64(rounded({x}))"),
+            _ => format!("{name}({x})"),
+        }
+    }
+
+    fn is_rounding(&self, reg: Reg) -> bool {
+        matches!(self.program.regs[reg].expr, Some(Expr::Map(Elementwise::Cast(_), _)))
+    }
+
+    /// WGSL's own conversion stops at the last integer that the float holds, and leaves NaN open.
+    fn truncate(&mut self, operand: Reg, to: DType) -> String {
+        let (x, from, range) = (self.value(operand), self.dtype(operand), Facts::of_type(to));
+        let float = |bound: i128| match from {
+            DType::F32 => Scalar::from(bound as f32),
+            _ => Scalar::from(bound as f64),
+        };
+        let raised = format!("max({x}, {})", self.literal(float(range.low)));
+        let within = match (Kind::of(to), to.is_signed_integer()) {
+            (Kind::Word, true) => format!("bitcast<u32>(i32({raised}))"),
+            (Kind::Word, false) => format!("u32({raised})"),
+            (_, true) if self.features.u64 => format!("bitcast<u64>(i64({raised}))"),
+            (_, false) if self.features.u64 => format!("u64({raised})"),
+            _ => format!("wide_of_float({raised})"),
+        };
+        let [zero, greatest] = [0, range.high as u64].map(|bits| self.literal(Scalar::from_bits(to, bits)));
+        let (limit, kind) = (self.literal(float(range.high + 1)), Kind::of(from).name());
+        format!("select(select({within}, {greatest}, {x} >= {limit}), {zero}, is_nan_{kind}({x}))")
+    }
+
+    pub(super) fn intrinsic(&mut self, op: Intrinsic, operands: &[Reg], dtype: DType) -> String {
+        let parts: Vec<String> = operands.iter().map(|&operand| self.value(operand)).collect();
+        match op {
+            Intrinsic::Exp2 => format!("exp2({})", parts[0]),
+            Intrinsic::Reciprocal => format!("1f / {}", parts[0]),
+            Intrinsic::RoundPair(narrow) => format!("to_{}_pair({}, {})", narrow.name(), parts[0], parts[1]),
+            Intrinsic::Pack => self.packed(operands),
+            Intrinsic::Part(place) => extended(format!("{} >> {}u", parts[0], place * dtype.bits()), dtype),
+        }
+    }
+
+    /// Narrow elements in one word, the first lowest, with zeros above them.
+    pub(super) fn packed(&mut self, elements: &[Reg]) -> String {
+        let dtype = self.dtype(elements[0]);
+        let part = |(place, &element): (u32, &Reg)| {
+            format!("({} << {}u)", extended(self.value(element), dtype.as_unsigned()), place * dtype.bits())
+        };
+        (0..).zip(elements).map(part).collect::<Vec<_>>().join(" | ")
+    }
+}

@@ -1,0 +1,72 @@
+// The same word, of which the driver knows nothing.
+fn opaque(word: u32) -> u32 {
+    return word | parameters[0].y;
+}
+
+// The same number, which the driver cannot fuse or regroup with what made it.
+fn rounded(x: f32) -> f32 {
+    return bitcast<f32>(opaque(bitcast<u32>(x)));
+}
+
+fn rounded_double(x: f64) -> f64 {
+    return bitcast<f64>(bitcast<u64>(x) | u64(opaque(0u)));
+}
+
+// A driver may take any float for equal to itself.
+fn is_nan_f32(x: f32) -> bool {
+    return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
+fn is_nan_f64(x: f64) -> bool {
+    return (bitcast<u64>(x) << 1u) > 0xffe0000000000000lu;
+}
+
+fn sign_extended(word: u32, spare_bits: u32) -> u32 {
+    return bitcast<u32>(bitcast<i32>(word << spare_bits) >> spare_bits);
+}
+
+fn sign_of(word: u32) -> u32 {
+    return bitcast<u32>(bitcast<i32>(word) >> 31u);
+}
+
+fn divide(x: u32, y: u32) -> u32 {
+    return select(x / max(y, 1u), 0u, y == 0u);
+}
+
+// Negates if all bits of the sign are set.
+fn with_sign(x: u32, sign: u32) -> u32 {
+    return (x ^ sign) - sign;
+}
+
+fn divide_signed(x: u32, y: u32) -> u32 {
+    return with_sign(divide(with_sign(x, sign_of(x)), with_sign(y, sign_of(y))), sign_of(x ^ y));
+}
+
+fn wide_divide_signed(x: Wide, y: Wide) -> Wide {
+    let first = sign_of(high(x));
+    let second = sign_of(high(y));
+    return wide_with_sign(wide_divide(wide_with_sign(x, first), wide_with_sign(y, second)), first ^ second);
+}
+
+// The upper half is the result.
+fn rounded_to_bf16(x: f32) -> u32 {
+    let bits = bitcast<u32>(x);
+    return select(bits + 0x7fffu + ((bits >> 16u) & 1u), 0x7fc00000u, is_nan_f32(x));
+}
+
+fn to_bf16(x: f32) -> u32 {
+    return rounded_to_bf16(x) >> 16u;
+}
+
+fn to_bf16_pair(first: f32, second: f32) -> u32 {
+    return to_bf16(first) | (rounded_to_bf16(second) & 0xffff0000u);
+}
+
+// Once a thread has used up the driver's allowance of iterations, every loop ends after one.
+fn loops_are_cut() -> bool {
+    var laps = 0u;
+    while laps < opaque(2u) {
+        laps += 1u;
+    }
+    return laps != 2u;
+}

@@ -1,0 +1,41 @@
+alias Wide = u64;
+
+fn wide(lower: u32, upper: u32) -> u64 {
+    return u64(lower) | (u64(upper) << 32u);
+}
+
+fn low(x: u64) -> u32 {
+    return u32(x);
+}
+
+fn high(x: u64) -> u32 {
+    return u32(x >> 32u);
+}
+
+fn wide_of_signed(word: u32) -> u64 {
+    return bitcast<u64>(i64(bitcast<i32>(word)));
+}
+
+fn wide_less_signed(x: u64, y: u64) -> bool {
+    return bitcast<i64>(x) < bitcast<i64>(y);
+}
+
+fn wide_shift_signed(x: u64, count: u32) -> u64 {
+    return bitcast<u64>(bitcast<i64>(x) >> count);
+}
+
+fn wide_with_sign(x: u64, sign: u32) -> u64 {
+    return select(x, 0lu - x, sign != 0u);
+}
+
+fn wide_divide(x: u64, y: u64) -> u64 {
+    return select(x / max(y, 1lu), 0lu, y == 0lu);
+}
+
+fn float_of_wide(x: u64) -> f32 {
+    return f32(x);
+}
+
+fn float_of_signed_wide(x: u64) -> f32 {
+    return f32(bitcast<i64>(x));
+}
