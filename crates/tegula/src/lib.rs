@@ -9,6 +9,7 @@ mod device;
 mod element;
 mod error;
 mod explanation;
+mod gate;
 mod graph;
 mod kernel;
 mod lang;
@@ -26,6 +27,7 @@ pub use device::Device;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use explanation::Explanation;
+pub use gate::{Comparison, Decision, Finding, Gate, Scenario, Verdict};
 pub use graph::Graph;
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
@@ -72,6 +74,10 @@ struct HostManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/explain.md")]
 struct ExplainManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/gate.md")]
+struct GateManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

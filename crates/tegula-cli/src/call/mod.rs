@@ -36,10 +36,14 @@ pub(crate) struct Slot {
 impl Call {
     /// The arguments of a launch, given an operand for each tensor.
     pub(crate) fn arguments<'a>(&self, operands: &'a mut [Operand]) -> Result<Vec<Arg<'a>>> {
-        let scalars = self.values.iter().filter(|(parameter, _)| parameter.kind() == Kind::Scalar);
-        let scalars = scalars.map(|(parameter, value)| Ok(parameter.argument(*value)?));
         let tensors = operands.iter_mut().zip(&self.tensors);
-        tensors.map(|(operand, slot)| Ok(operand.argument(slot.is_output))).chain(scalars).collect()
+        self.with_scalars(tensors.map(|(operand, slot)| operand.argument(slot.is_output)))
+    }
+
+    /// The arguments of a launch, given those for the tensors.
+    pub(crate) fn with_scalars<'a>(&self, tensors: impl Iterator<Item = Arg<'a>>) -> Result<Vec<Arg<'a>>> {
+        let scalars = self.values.iter().filter(|(parameter, _)| parameter.kind() == Kind::Scalar);
+        tensors.map(Ok).chain(scalars.map(|(parameter, value)| Ok(parameter.argument(*value)?))).collect()
     }
 
     /// Launches once, on tensors that may be parts of those in the slots, and gives the outputs.

@@ -42,15 +42,29 @@ impl Operand {
         Ok(Self { device: device.clone(), layout: layout.clone(), strides: layout.strides()?, memory })
     }
 
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     pub(super) fn argument(&mut self, is_output: bool) -> Arg<'_> {
-        let (address, writable) = match &mut self.memory {
-            Memory::Shared(bytes) => (bytes.as_ptr().cast_mut(), false),
-            Memory::Own(tensor) => (tensor.view_mut().as_mut_ptr(), is_output),
+        // SAFETY: the operand is borrowed exclusively for as long as the argument lives.
+        unsafe { self.lend(is_output) }
+    }
+
+    /// # Safety
+    ///
+    /// While a launch writes through the argument, nothing else may use the operand.
+    pub(crate) unsafe fn lend(&self, is_output: bool) -> Arg<'_> {
+        let (address, writable) = match &self.memory {
+            Memory::Shared(bytes) => (bytes.as_ptr(), false),
+            Memory::Own(tensor) => (tensor.view().as_ptr(), is_output),
         };
         let Layout { dtype, shape, .. } = &self.layout;
         // SAFETY: the dense strides reach just the initialised bytes of `memory`, which the device can read.
-        // Shared bytes never change, and our own are borrowed exclusively for as long as the argument lives.
-        unsafe { Arg::from_raw_parts(&self.device, address, *dtype, shape, &self.strides, writable) }
+        // Shared bytes never change, and the caller vouches for our own.
+        unsafe {
+            Arg::from_raw_parts(&self.device, address.cast_mut(), *dtype, shape, &self.strides, writable)
+        }
     }
 
     pub(crate) fn to_array(&self) -> Result<Array> {

@@ -116,7 +116,7 @@ pub(crate) fn parse_dtypes(text: &str) -> Result<Vec<DType>> {
 }
 
 /// Most shells leave the `~` of `a=~/a.npy` alone.
-fn expand_home(text: &str) -> String {
+pub(crate) fn expand_home(text: &str) -> String {
     match (text.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest).display().to_string(),
         _ => text.to_owned(),

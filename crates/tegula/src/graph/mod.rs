@@ -5,6 +5,7 @@
 
 mod recording;
 mod step;
+mod touch;
 mod turns;
 
 use std::fmt;
@@ -17,10 +18,11 @@ use tegula_runtime::cuda::Replayable;
 pub(crate) use turns::host_turn;
 
 use self::recording::{Memory, Recording};
-use self::step::Step;
+pub(crate) use self::step::Step;
+pub(crate) use self::touch::Touch;
 use self::turns::HostGraph;
-use crate::memory::Allocation;
-use crate::{Device, Result};
+use crate::memory::{Allocation, out_of_memory};
+use crate::{Device, Result, View};
 
 /// Launches from [`Device::record`], ready to run again with the same arguments. On NVIDIA it is a CUDA graph.
 ///
@@ -53,7 +55,7 @@ pub struct Graph {
 
 enum Work {
     Host(Vec<Step>, HostGraph),
-    Card(Replayable),
+    Card(Vec<Step>, Replayable),
     /// wgpu cannot submit work twice, so it is queued afresh.
     Adapter(Vec<Step>),
 }
@@ -74,7 +76,8 @@ impl Device {
     /// # Safety
     ///
     /// The graph cannot keep such memory alive. At each replay it must be as the recorded launch needed it: still
-    /// allocated, written by nothing else, and read by nothing else if it is an output.
+    /// allocated, written by nothing else, and read by nothing else if it is an output. A [`Gate`](crate::Gate)
+    /// counts as a replay that also reads the gaps between a tensor's elements.
     pub unsafe fn record_unchecked(&self, launches: impl FnOnce() -> Result<()>) -> Result<Graph> {
         Graph::record(self, Memory::Any, launches)
     }
@@ -90,7 +93,7 @@ impl Graph {
                     // SAFETY: the steps were recorded on this card, and run only when `replay` says so.
                     steps.iter().try_for_each(|step| unsafe { step.queue(gpu, queue) })
                 })?;
-                (Work::Card(replayable), memory)
+                (Work::Card(steps, replayable), memory)
             }
             None if device.is_gpu() => {
                 let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
@@ -114,7 +117,7 @@ impl Graph {
         match &self.work {
             // SAFETY: the graph keeps its tensors' memory, whose freeing queues behind this. Whoever recorded other
             // memory vouches for it.
-            Work::Card(replayable) => Ok(unsafe { replayable.replay() }?),
+            Work::Card(_, replayable) => Ok(unsafe { replayable.replay() }?),
             // SAFETY: as above.
             Work::Adapter(steps) => steps.iter().try_for_each(|step| unsafe { step.run(&self.device) }),
             Work::Host(steps, registered) => {
@@ -129,6 +132,58 @@ impl Graph {
     /// The device that it runs on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+}
+
+/// What a gate needs to take a graph apart.
+impl Graph {
+    pub(crate) fn steps(&self) -> &[Step] {
+        match &self.work {
+            Work::Host(steps, _) | Work::Card(steps, _) => steps,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The steps must be for `device`, and their memory as [`Device::record_unchecked`] needs it.
+    pub(crate) unsafe fn of_steps(device: &Device, steps: &[Step]) -> Result<Self> {
+        Self::record(device, Memory::Any, || {
+            recording::record_steps(steps);
+            Ok(())
+        })
+    }
+
+    /// Replays it, or adds its steps to this thread's recording.
+    ///
+    /// # Safety
+    ///
+    /// Such a recording must be for the same device, and be replayed only while this graph lives.
+    pub(crate) unsafe fn replay_or_record(&self) -> Result<()> {
+        if !is_recording() {
+            return self.replay();
+        }
+        recording::record_steps(self.steps());
+        Ok(())
+    }
+
+    /// Copies bytes to the host, in order with other threads' uses of them, as a replay is.
+    ///
+    /// # Safety
+    ///
+    /// They must be within one allocation on the graph's device.
+    pub(crate) unsafe fn read(&self, start: *const u8, count: usize) -> Result<Vec<u8>> {
+        let Work::Host(_, registered) = &self.work else {
+            // SAFETY: the caller vouches for the bytes, and the device orders the copy.
+            return unsafe { View::from_raw_parts(&self.device, start, [count], [1]) }?.to_vec();
+        };
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(count).map_err(|_| out_of_memory(count as u128))?;
+        if count > 0 {
+            let _alone = registered.turn();
+            // SAFETY: the caller vouches for the bytes, and nothing else writes them during the graph's turn.
+            bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(start, count) });
+        }
+        Ok(bytes)
     }
 }
 

@@ -94,6 +94,11 @@ pub(crate) fn note_zeros(device: &Device, memory: &Arc<Allocation>) {
     });
 }
 
+/// Adds the steps of another graph to this thread's recording, without keeping their memory alive.
+pub(super) fn record_steps(steps: &[Step]) {
+    with_current(|recording| recording.steps.extend_from_slice(steps));
+}
+
 /// Adds a checked launch to this thread's recording.
 #[cold]
 pub(crate) fn record_launch(

@@ -1,16 +1,20 @@
 //! One recorded piece of work.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use tegula_ir::{Argument, DType, Scalar, TensorArgument};
 use tegula_runtime::cuda::Queue;
 
+use super::Touch;
 use crate::backend::cuda::Gpu;
 use crate::backend::{Backend, Call, Compiled};
 use crate::kernel::INLINE_ARGUMENTS;
 use crate::memory::Allocation;
-use crate::{Device, Kernel, Result};
+use crate::{Device, Kernel, Result, Role};
 
-pub(super) enum Step {
+#[derive(Clone)]
+pub(crate) enum Step {
     Launch(Launch),
     Clear { start: *mut u8, bytes: usize },
 }
@@ -21,12 +25,14 @@ unsafe impl Send for Step {}
 unsafe impl Sync for Step {}
 
 /// A [`Call`] that borrows nothing.
-pub(super) struct Launch {
+#[derive(Clone)]
+pub(crate) struct Launch {
     kernel: Kernel,
     arguments: Vec<Recorded>,
     extents: Vec<i64>,
 }
 
+#[derive(Clone)]
 enum Recorded {
     Tensor { address: *mut u8, dtype: DType, shape: Vec<usize>, strides: Vec<isize> },
     Scalar(Scalar),
@@ -87,16 +93,71 @@ impl Step {
     }
 }
 
-impl Launch {
-    fn with_call(&self, run: impl FnOnce(&Compiled, Call<'_>) -> Result<()>) -> Result<()> {
-        let traced = self.kernel.traced()?;
-        let arguments = self.arguments.iter().map(|recorded| match *recorded {
-            Recorded::Tensor { address, dtype, ref shape, ref strides } => {
+/// What a gate needs to take a graph apart.
+impl Step {
+    /// Its kernel's, if it is a launch.
+    pub(crate) fn name(&self) -> Option<&str> {
+        let Self::Launch(launch) = self else { return None };
+        launch.kernel.name().ok()
+    }
+
+    /// Gives `None` unless it is a launch.
+    pub(crate) fn with_call<R>(&self, read: impl FnOnce(Call<'_>) -> R) -> Option<R> {
+        let Self::Launch(launch) = self else { return None };
+        launch.with_call(|_, call| Ok(read(call))).ok()
+    }
+
+    pub(crate) fn touches(&self) -> Vec<Touch> {
+        let launch = match *self {
+            Self::Launch(ref launch) => launch,
+            Self::Clear { start: address, bytes } => {
+                let span = address.addr()..address.addr() + bytes;
+                return vec![Touch { place: 0, address, span, reads: false, writes: true }];
+            }
+        };
+        // Only a kernel that was traced without a mistake is ever recorded.
+        let Ok(traced) = launch.kernel.traced() else { return Vec::new() };
+        let touch = |(place, recorded): (usize, &Recorded)| {
+            let Argument::Tensor(tensor) = recorded.argument() else { return None };
+            let (reads, writes) = (traced.reads(place), traced.parameters[place].role() == Role::Output);
+            Some(Touch { place, reads, writes, ..Touch::reading(tensor) })
+        };
+        launch.arguments.iter().enumerate().filter_map(touch).collect()
+    }
+
+    /// The same step on other memory. `to` is given each tensor's address and span.
+    pub(crate) fn moved(&self, to: impl Fn(*mut u8, &Range<usize>) -> *mut u8) -> Self {
+        let mut moved = self.clone();
+        for Touch { place, address: old, span, .. } in self.touches() {
+            match &mut moved {
+                Self::Clear { start, .. } => *start = to(old, &span),
+                Self::Launch(launch) => {
+                    if let Recorded::Tensor { address, .. } = &mut launch.arguments[place] {
+                        *address = to(old, &span);
+                    }
+                }
+            }
+        }
+        moved
+    }
+}
+
+impl Recorded {
+    fn argument(&self) -> Argument<'_> {
+        match *self {
+            Self::Tensor { address, dtype, ref shape, ref strides } => {
                 Argument::Tensor(TensorArgument { address, dtype, shape, strides })
             }
-            Recorded::Scalar(scalar) => Argument::Scalar(scalar),
-        });
-        let arguments: SmallVec<[_; INLINE_ARGUMENTS]> = arguments.collect();
+            Self::Scalar(scalar) => Argument::Scalar(scalar),
+        }
+    }
+}
+
+impl Launch {
+    fn with_call<R>(&self, run: impl FnOnce(&Compiled, Call<'_>) -> Result<R>) -> Result<R> {
+        let traced = self.kernel.traced()?;
+        let arguments: SmallVec<[_; INLINE_ARGUMENTS]> =
+            self.arguments.iter().map(Recorded::argument).collect();
         run(&traced.compiled, Call { ir: &traced.ir, arguments: &arguments, extents: &self.extents })
     }
 }

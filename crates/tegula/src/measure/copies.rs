@@ -10,7 +10,7 @@ use crate::view::Sealed;
 use crate::{Arg, Device, Element, Kernel, Result, Role, Tensor, View};
 
 /// A copy keeps its address modulo this, since speed and a GPU's code depend on alignment.
-const ALIGNMENT: usize = 64;
+pub(crate) const ALIGNMENT: usize = 64;
 
 /// A launch's arguments, with a copy in place of each tensor that it writes.
 pub(crate) struct Copies<'a> {
@@ -70,21 +70,32 @@ unsafe fn copy(device: &Device, tensor: TensorArgument<'_>, is_read: bool) -> Re
     image.resize(lead + span.len(), 0);
     // SAFETY: the caller's promise is the same.
     let elements = unsafe { dense_bytes(device, Argument::Tensor(tensor)) }?;
-    if !elements.is_empty() {
-        let steps = tensor.strides.iter().map(|stride| stride * tensor.dtype.bytes().cast_signed());
-        spread(&elements, tensor.shape, &Vec::from_iter(steps), &mut image, origin);
-    }
+    spread(&elements, tensor, &mut image, origin);
     Ok((Tensor::from_slice(device, &image, [image.len()])?, origin))
 }
 
-/// Lays out row-major `elements` from `origin` on, so many bytes apart along each dimension.
-fn spread(elements: &[u8], shape: &[usize], steps: &[isize], image: &mut [u8], origin: usize) {
+/// Lays out row-major `elements` with the strides of `tensor`, the first at `origin`.
+pub(crate) fn spread(elements: &[u8], tensor: TensorArgument<'_>, image: &mut [u8], origin: usize) {
+    if !elements.is_empty() {
+        let steps =
+            tensor.strides.iter().map(|stride| stride.wrapping_mul(tensor.dtype.bytes().cast_signed()));
+        spread_by_steps(elements, tensor.shape, &Vec::from_iter(steps), image, origin);
+    }
+}
+
+fn spread_by_steps(elements: &[u8], shape: &[usize], steps: &[isize], image: &mut [u8], origin: usize) {
     match (shape, steps) {
         ([length, shape @ ..], [step, steps @ ..])
             if !shape.is_empty() || *step != (elements.len() / length).cast_signed() =>
         {
             for (index, part) in elements.chunks_exact(elements.len() / length).enumerate() {
-                spread(part, shape, steps, image, origin.wrapping_add_signed(index.cast_signed() * step));
+                spread_by_steps(
+                    part,
+                    shape,
+                    steps,
+                    image,
+                    origin.wrapping_add_signed(index.cast_signed() * step),
+                );
             }
         }
         _ => image[origin..][..elements.len()].copy_from_slice(elements),

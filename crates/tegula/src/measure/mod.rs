@@ -8,8 +8,9 @@ mod timing;
 pub(crate) mod units;
 mod work;
 
-pub(crate) use copies::Copies;
+pub(crate) use copies::{ALIGNMENT, Copies, dense_bytes, span, spread};
 pub use floor::{Floor, Limit};
 pub(crate) use stopwatch::Stopwatch;
 pub use timing::Timing;
+pub(crate) use timing::median;
 pub use work::Work;

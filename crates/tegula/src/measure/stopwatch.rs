@@ -31,6 +31,11 @@ impl<'a> Stopwatch<'a> {
         unsafe { Self::new(&device, move || kernel.launch(&mut args)) }
     }
 
+    pub(crate) fn of_graph(graph: &'a Graph) -> Result<Self> {
+        // SAFETY: the closure borrows the graph, and the stopwatch records only for the graph's device.
+        unsafe { Self::new(graph.device(), || graph.replay_or_record()) }
+    }
+
     /// Runs `launches` a few times, to warm them and to size a batch.
     ///
     /// # Safety

@@ -34,8 +34,8 @@ impl Kernel {
 impl Timing {
     /// There must be at least one sample.
     pub(super) fn of(mut samples: Vec<f64>) -> Self {
-        samples.sort_by(f64::total_cmp);
-        Self { best: samples[0], median: samples[samples.len() / 2], samples: samples.len() }
+        let median = median(&mut samples);
+        Self { best: samples[0], median, samples: samples.len() }
     }
 
     /// The fastest sample.
@@ -47,6 +47,12 @@ impl Timing {
     pub fn median(&self) -> Duration {
         duration(self.median)
     }
+}
+
+/// Leaves the samples sorted. There must be at least one.
+pub(crate) fn median(samples: &mut [f64]) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 pub(crate) fn duration(seconds: f64) -> Duration {

@@ -4,6 +4,7 @@ mod allocations;
 mod common;
 mod cuda;
 mod explaining;
+mod gate;
 mod graphs;
 mod hazards;
 mod interpreter;

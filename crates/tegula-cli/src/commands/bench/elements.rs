@@ -17,7 +17,7 @@ const PERIOD: usize = 262_147;
 const POISON: u8 = 0xff;
 
 /// Floats are bell-shaped with a variance of 1, integers small, an `i64` fit to be an index, and most bools true.
-pub(super) fn random(layout: &Layout, random: &mut Rng) -> Result<Array> {
+pub(crate) fn random(layout: &Layout, random: &mut Rng) -> Result<Array> {
     let width = shape::element_bytes(layout.dtype);
     filled(layout, |buffer| {
         let (period, rest) = buffer.split_at_mut(buffer.len().min(PERIOD * width));

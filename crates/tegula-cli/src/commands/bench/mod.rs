@@ -2,7 +2,7 @@
 
 mod cases;
 mod check;
-mod elements;
+pub(crate) mod elements;
 mod measure;
 mod table;
 
