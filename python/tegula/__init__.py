@@ -52,6 +52,7 @@ from ._tracing.tracer import kernel
 
 if _typing.TYPE_CHECKING:
     from . import distributed as distributed
+    from . import torch as torch
 
     # These are annotations too, but no types that a checker could follow: it would look `"m"` up as a class.
     In: _typing.Any

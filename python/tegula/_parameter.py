@@ -14,6 +14,8 @@ class Parameter(NamedTuple):
     """A tensor's extents, such as `"rows"`, `"3"` or `"cols / 2"`."""
     optional: bool = False
     default: object = _Written.empty
+    holds: object = None
+    """What stands in the brackets of a `Constant`."""
 
     @property
     def has_default(self) -> bool:

@@ -89,7 +89,7 @@ def test_the_stubs_match_the_catalogue() -> None:
     text = Path(tegula.__file__).with_name("kernels.pyi").read_text(encoding="utf-8")
     stubs: dict[str, Any] = {}
     exec(text.replace("@_kernel\n", ""), stubs)
-    types = {"input": stubs["_Array"], "output": stubs["_Array"], "float": float, "int": int, "bool": bool}
+    types = {"input": stubs["_Array"], "output": stubs["_Output"], "float": float, "int": int, "bool": bool}
 
     def annotated(kernel: Any) -> inspect.Signature:
         kinds = dict(re.findall(r"^    (\w+): (\w+)", kernel.__doc__, re.MULTILINE))

@@ -111,6 +111,12 @@ impl Array {
         }
     }
 
+    /// Whether an object of this type has been read as an array before. If not, it may still be one.
+    #[inline]
+    pub(crate) fn is_of_known_type(object: &Bound<'_, PyAny>) -> bool {
+        known_reader(object).is_some()
+    }
+
     /// Whether the array's library knows nothing of the stream that a launch on a GPU takes.
     #[inline]
     pub(crate) fn is_foreign(&self) -> bool {
@@ -140,11 +146,13 @@ static READERS: [OnceLock<(Py<PyType>, Reader)>; 16] = [const { OnceLock::new() 
 
 #[inline]
 fn reader_for(object: &Bound<'_, PyAny>) -> Result<Reader, Refusal> {
+    known_reader(object).map_or_else(|| choose_reader(object), Ok)
+}
+
+#[inline]
+fn known_reader(object: &Bound<'_, PyAny>) -> Option<Reader> {
     let mut known = READERS.iter().map_while(OnceLock::get);
-    match known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()) {
-        Some(&(_, reader)) => Ok(reader),
-        None => choose_reader(object),
-    }
+    known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()).map(|&(_, reader)| reader)
 }
 
 #[cold]

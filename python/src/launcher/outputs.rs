@@ -1,5 +1,6 @@
 //! Makes the outputs that a call leaves out.
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
@@ -10,10 +11,23 @@ use tegula_ir::{Axis, AxisOrigin, Kernel, OpKind, Param, Region, Source as Origi
 use super::PerParameter;
 use super::prepared::{Passed, Prepared};
 use super::source::Source;
+use crate::builder::dtype_named;
 use crate::errors::exception;
 
 static ALLOCATE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 static DELIVER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+static FIND_DTYPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+
+/// The element type that the object stands for, if it is one of ours, NumPy's or PyTorch's.
+#[cold]
+pub(super) fn dtype_meant(object: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
+    let found = FIND_DTYPE.import(object.py(), "tegula._lang.dtypes", "find_dtype")?.call1((object,))?;
+    if found.is_none() {
+        return Ok(None);
+    }
+    let dtype = dtype_named(&found.getattr(intern!(object.py(), "name"))?.extract::<String>()?)?;
+    Ok(Some(dtype))
+}
 
 /// Fills in the objects and the arrays of those outputs.
 pub(super) fn allocate(call: &mut Prepared<'_, '_>, source: &Source) -> PyResult<()> {

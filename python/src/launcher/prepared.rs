@@ -7,8 +7,8 @@ use tegula::{Arg, DType, Device, Kernel, Stream};
 use tegula_ir::scalar::evaluate;
 use tegula_ir::{Elementwise, Scalar};
 
-use super::PerParameter;
 use super::signature::{Kind, Signature};
+use super::{PerParameter, outputs};
 use crate::arrays::{Access, Array, Place};
 use crate::errors::{Error, Refusal};
 use crate::gpu;
@@ -51,7 +51,8 @@ impl<'a, 'py> Prepared<'a, 'py> {
         }
     }
 
-    /// Reads the arrays and the scalars among the objects. An output that is left out gets a blank array.
+    /// Reads the arrays and the scalars among the objects. An output that is left out, or given only as an
+    /// element type, gets a blank array.
     #[inline]
     pub(super) fn read(&mut self) -> PyResult<()> {
         let (py, signature) = (self.py, self.signature);
@@ -75,7 +76,15 @@ impl<'a, 'py> Prepared<'a, 'py> {
                     }));
                     self.passed.push((place, Passed::Array(position)));
                     let array = &mut self.arrays[position];
-                    array.read(object).map_err(refuse)?;
+                    if kind == Kind::Output
+                        && !Array::is_of_known_type(object)
+                        && let Some(asked) = outputs::dtype_meant(object)?
+                    {
+                        self.left_out.push(place);
+                        array.dtype = asked;
+                    } else {
+                        array.read(object).map_err(refuse)?;
+                    }
                     if let Some(wanted) = wanted.filter(|&wanted| wanted != array.dtype) {
                         return Err(refuse(Refusal::Type(format!(
                             "must be {wanted}, but it is {}",

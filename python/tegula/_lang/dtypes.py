@@ -50,6 +50,8 @@ def find_dtype(written: Any) -> DType | None:
         return written
     if isinstance(written, type):
         return OF_PYTHON.get(written) or _OF_ARRAYS.get(written.__name__)
-    if type(written).__module__.partition(".")[0] in ("numpy", "torch"):
+    if any(
+        base.__name__ == "dtype" and base.__module__ in ("numpy", "torch") for base in type(written).__mro__
+    ):
         return _OF_ARRAYS.get(str(written).removeprefix("torch."))
     return None

@@ -258,7 +258,7 @@ class Tile:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            public = [known for known in dir(self) if not known.startswith("_")]
+            public = [known for known in dir(type(self)) if not known.startswith("_")]
             similar = "".join(
                 f"did you mean `{known}`?" for known in difflib.get_close_matches(name, public, 1)
             )

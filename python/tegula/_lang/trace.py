@@ -4,6 +4,7 @@ import linecache
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +42,8 @@ class Trace:
         self.open_loops: list[Position] = []
         self.effects = 0
         """How many writes and checks there have been."""
+        self.advances: Counter[int] = Counter()
+        """How often `next` or `for` has drawn on each iterator, by its id."""
         self.is_combining = False
         self.lost: dict[str, KernelMistake] = {}
         """Why each variable that a region has unbound has no value."""

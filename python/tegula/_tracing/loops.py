@@ -4,6 +4,7 @@ import dis
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
+from .._errors import KernelError
 from .._lang.axes import Axis, Span, as_span, flatten
 from .._lang.dtypes import OF_PYTHON
 from .._lang.tile import Tile, as_number, as_tile
@@ -48,7 +49,7 @@ class Loop:
         depth = len(open_loops)
         yield shaped_like(self._written, self._spans, blocks)
         if len(open_loops) != depth:
-            raise KernelMistake("this loop was left before its end", LEAVING_HELP).at(open_loops[-1])
+            raise left_early(open_loops[-1])
         open_loops.pop()
 
     def _parallel(self, scope: Scope) -> Iterator[Any]:
@@ -93,6 +94,11 @@ class Loop:
 
 
 LEAVING_HELP = "every step runs to its end: skip work with `if`, or walk a shorter `axis.range(start, end)`"
+
+
+def left_early(start: Position) -> KernelError:
+    """For a jump out of a loop whose function could not be rewritten, and so is found only afterwards."""
+    return KernelMistake("this loop was left before its end", LEAVING_HELP).at(start)
 
 
 def _is_new(before: object, after: object) -> bool:

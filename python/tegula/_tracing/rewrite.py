@@ -33,7 +33,7 @@ def rewrite(function: Function) -> None:
     else:
         for loop in [node for node in own_nodes(function.body) if isinstance(node, ast.For)]:
             loop.body = _sink_exits(loop.body, ast.Continue)
-        start = _at(function.body[0], ast.Assign([_name(RESULT, ast.Store())], ast.Constant(None)))
+        start = _at(function.body[0], ast.Assign([_name(RESULT, ast.Store())], _runtime("no_result")))
         end = _at(function.body[-1], ast.Return(_name(RESULT)))
         body = [start, *_sink_exits(function.body, ast.Return), end]
         function.body = _Rewriter(Liveness(body)).block(body)

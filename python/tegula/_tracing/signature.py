@@ -67,7 +67,9 @@ class Signature:
             typing.get_args(annotation) if typing.get_origin(annotation) is Annotated else [annotation]
         )
         if base is Constant:
-            return Parameter(name, "constant", default=default)
+            holds, is_optional = _without_none(details[0] if details else None)
+            is_optional = is_optional or may_be_none or default is None
+            return Parameter(name, "constant", optional=is_optional, default=default, holds=holds)
         if base is In or base is Out:
             if not details or not isinstance(details[0], Declared):
                 raise self.refuse(

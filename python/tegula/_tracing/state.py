@@ -7,12 +7,12 @@ makes to Python's state must be found, and become a carry, a result or an error.
 import functools
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import CellType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from .._lang.tile import Tile
-from .._lang.trace import KernelMistake, current, mistake
+from .._lang.trace import KernelMistake, current, kind_of, mistake
 from . import trees
 
 
@@ -48,7 +48,15 @@ class Scope(NamedTuple):
         """`function` is a lambda that is never called. Naming a variable gives it the variable's cell."""
         names = function.__code__.co_names
         others = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        return cls(dict(_cells_of(function)), others, *facts)
+        scope = cls(dict(_cells_of(function)), others, *facts)
+        for name in scope.assigned:
+            # In a class, a name with two underscores has a cell of another name.
+            if name not in scope.variables and not name.startswith("__"):
+                raise mistake(
+                    f"this assigns `{name}`, which lives outside the kernel, but it is traced only once",
+                    "use a variable of the kernel's own",
+                )
+        return scope
 
     @classmethod
     def of_functions(cls, *functions: object) -> "Scope":
@@ -70,6 +78,8 @@ class State:
     def __init__(self, scope: Scope) -> None:
         self.places = dict(scope.variables)
         self._containers: list[tuple[str, Any, object]] = []
+        self._opaque: list[tuple[str, Any, object]] = []
+        """What can change but has no places, each with its `_contents` at the start."""
         self._discover(scope)
         self.before = {label: place.get() for label, place in self.places.items()}
 
@@ -103,6 +113,8 @@ class State:
                     pending.append((label + step, member, is_outside and not _may_be_new(member, outside)))
                 if not is_outside and not isinstance(value, tuple):
                     self._containers.append((label, value, list(members)))
+            elif not is_outside and (contents := _contents(value)) is not None:
+                self._opaque.append((label, value, contents))
 
     def _add(self, label: str, place: Place) -> str:
         while label in self.places:
@@ -118,6 +130,12 @@ class State:
                     f"`{label}` gains or loses members in {region}, which is traced only once",
                     "give it all its members beforehand, or keep a value for each step in `tegula.scratch`",
                 )
+        for label, value, contents in self._opaque:
+            if _contents(value) != contents:
+                raise mistake(
+                    f"`{label}`, {kind_of(value)}, changes in {region}, which is traced only once",
+                    "keep what changes in variables, or in a list, a dictionary or an object of your own",
+                )
         now = {label: place.get() for label, place in self.places.items()}
         return {label: value for label, value in now.items() if not trees.is_same(value, self.before[label])}
 
@@ -131,6 +149,18 @@ class State:
             raise reason.at(current().here())
         self.places[label].set(UNBOUND)
         current().lost[label.rstrip("'")] = reason
+
+
+def _contents(value: Any) -> object:
+    """Something that differs once the value has changed, or None if there is no telling."""
+    if isinstance(value, set | deque):
+        # A tile's `==` records a comparison, but is never reached: where two differ, their ids do.
+        return [(id(member), member) for member in value]
+    if isinstance(value, Iterator):
+        return current().advances[id(value)]
+    if hasattr(type(value), "__setitem__") and hasattr(type(value), "tolist"):
+        return repr(value.tolist())
+    return None
 
 
 def _may_be_new(member: object, outside: set[int]) -> bool:
@@ -175,7 +205,8 @@ def _local(frame: FrameType, name: str) -> Place:
         if sys.version_info < (3, 13):
             import ctypes
 
-            if value is UNBOUND:
+            # From 3.12 on, nothing can unbind it from outside, and it is left holding `UNBOUND`.
+            if value is UNBOUND and sys.version_info < (3, 12):
                 del values[name]
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(1))
 

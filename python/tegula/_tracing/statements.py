@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
+from .._kernel import Kernel
 from .._lang import functions
 from .._lang.axes import Axis
 from .._lang.dtypes import bool_
@@ -29,7 +30,7 @@ class For:
             self._iterable = iterable.steps(Scope.mentioned_by(mentions, *facts))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._iterable)
+        return iter(_advancing(self._iterable))
 
 
 class If:
@@ -61,6 +62,10 @@ class If:
             self._branch.close()
 
 
+def no_result() -> None:
+    """Every rewritten function starts with this, which is how `is_rewritten` knows it."""
+
+
 def leave(keyword: str, *regions: For | If) -> None:
     """Comes before a statement that would jump out of these regions."""
     for region in regions:
@@ -70,6 +75,8 @@ def leave(keyword: str, *regions: For | If) -> None:
 
 
 def callee(function: Any) -> Any:
+    if isinstance(function, Kernel) and active():
+        raise mistake("a kernel cannot launch another", "put what they share in a plain function over tiles")
     is_builtin = type(function) is type(len)
     return _BUILTINS.get(function, function) if is_builtin else rewritten(function)
 
@@ -136,6 +143,12 @@ def _extreme(plain: Callable[..., Any], of_tiles: Callable[[Any, Any], Tile]) ->
     return extreme
 
 
+def _advancing(iterable: Any) -> Any:
+    if isinstance(iterable, Iterator) and (trace := active()):
+        trace.advances[id(iterable)] += 1
+    return iterable
+
+
 def _length(value: Any) -> Any:
     if isinstance(value, Axis):
         return value.len()
@@ -161,4 +174,5 @@ _BUILTINS: dict[object, Callable[..., Any]] = {
     builtins.all: _quantifier(both, True),
     builtins.any: _quantifier(either, False),
     builtins.len: _length,
+    builtins.next: lambda iterator, *default: next(_advancing(iterator), *default),
 }

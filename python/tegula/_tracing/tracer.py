@@ -11,9 +11,9 @@ from typing import Any
 from .. import _native
 from .._errors import Error, KernelError
 from .._kernel import Kernel
-from .._lang.trace import Carries, KernelMistake, Trace, is_ours, quote
+from .._lang.trace import Carries, KernelMistake, Trace, current, is_ours, quote
 from .arguments import Arguments
-from .loops import Retrace
+from .loops import Retrace, left_early
 from .signature import Signature
 from .source import rewritten
 from .watch import Guard, Watch
@@ -53,7 +53,10 @@ class Tracer:
         kept = [traced for traced in self.traces if is_current and _native.holds(traced.guards)]
         before = Watch()
         before.follow([self._function, *constants])
-        trace = self._record(dtypes, constants, set(before.seen))
+        try:
+            trace = self._record(dtypes, constants, set(before.seen))
+        except KernelError as error:
+            raise error.with_traceback(_of_the_user(error.__traceback__)) from None
 
         # What the body itself changes, such as a count of its calls, is no reason to trace it again.
         after = Watch()
@@ -78,7 +81,7 @@ class Tracer:
             except Exception as error:
                 if isinstance(error, Error) or (explained := self._explain(error, trace)) is None:
                     raise
-                raise explained from error
+                raise explained.with_traceback(error.__traceback__) from None
             return trace
         raise KernelMistake(f"`{name}` does something else each time it is traced", None).at(
             self.signature.start
@@ -88,6 +91,8 @@ class Tracer:
         bound = self.signature.written.bind_partial()
         bound.arguments.update(values)
         result = rewritten(self._function)(*bound.args, **bound.kwargs)
+        if open_loops := current().open_loops:
+            raise left_early(open_loops[-1])
         if result is not None:
             problem = "a kernel cannot return a value, or be a generator"
             raise KernelMistake(problem, "store its results in a `tegula.Out` parameter").at(
@@ -96,9 +101,9 @@ class Tracer:
 
     def _explain(self, error: Exception, trace: Trace) -> KernelError | None:
         """Python's own complaint about the body, at its line. What the body raises itself is left alone."""
-        place = _last_of_the_user(error.__traceback__)
-        if place is None:
+        if not (calls := _user_calls(error.__traceback__)):
             return None
+        place = calls[-1]
         code = place.tb_frame.f_code
         if dis.opname[code.co_code[place.tb_lasti]] == "RAISE_VARARGS":
             return None
@@ -120,9 +125,17 @@ class Tracer:
         return None
 
 
-def _last_of_the_user(traceback: TracebackType | None) -> TracebackType | None:
-    last = None
+def _user_calls(traceback: TracebackType | None) -> list[TracebackType]:
+    calls = []
     while traceback:
-        last = last if is_ours(traceback.tb_frame.f_code) else traceback
+        calls += [] if is_ours(traceback.tb_frame.f_code) else [traceback]
         traceback = traceback.tb_next
-    return last
+    return calls
+
+
+def _of_the_user(traceback: TracebackType | None) -> TracebackType | None:
+    """The traceback without the tracer's frames, which would bury the few that matter."""
+    kept = None
+    for call in reversed(_user_calls(traceback)):
+        kept = TracebackType(kept, call.tb_frame, call.tb_lasti, call.tb_lineno)
+    return kept

@@ -139,7 +139,7 @@ impl Graph {
 impl Graph {
     pub(crate) fn steps(&self) -> &[Step] {
         match &self.work {
-            Work::Host(steps, _) | Work::Card(steps, _) => steps,
+            Work::Host(steps, _) | Work::Card(steps, _) | Work::Adapter(steps) => steps,
         }
     }
 
