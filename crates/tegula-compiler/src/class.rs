@@ -178,6 +178,15 @@ impl Class {
         self.extents[extent.as_u32() as usize]
     }
 
+    /// The class that ends at these extents, so that the estimates of lengths are theirs. It is for counting work.
+    pub(crate) fn ending_at(&self, extents: impl IntoIterator<Item = u64>) -> Self {
+        let size = |extent: u64| SizeClass {
+            ceiling: extent.clamp(1, MAX_SIZE.cast_unsigned()),
+            is_exact: extent == 1,
+        };
+        Self { extents: extents.into_iter().take(self.extents.len()).map(size).collect(), ..self.clone() }
+    }
+
     /// A GPU pads the rows of scratch tensors.
     pub(crate) fn alignment(&self, kernel: &Kernel, tensor: TensorId) -> Alignment {
         match kernel.tensors[tensor].role {

@@ -178,7 +178,7 @@ impl<'a> Lengths<'a> {
         axes.iter().filter(|&axis| !self.is_unit(axis)).collect()
     }
 
-    fn typical_size(&self, length: Value) -> u64 {
+    pub(crate) fn typical_size(&self, length: Value) -> u64 {
         let length =
             self.typical[length].filter(|length| length.dtype() == DType::I64).and_then(Scalar::as_integer);
         length.and_then(|length| u64::try_from(length).ok()).filter(|&length| length > 0).unwrap_or(UNKNOWN)

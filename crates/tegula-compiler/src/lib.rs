@@ -11,11 +11,15 @@ pub mod gpu;
 mod lengths;
 mod machine;
 mod pack;
+mod parts;
 mod remarks;
 mod rewrite;
+mod search;
 mod survey;
 
 pub use choices::Choices;
 pub use class::Class;
 pub use pack::{Packed, Packer};
+pub use parts::{Part, Pins};
 pub use remarks::{Fallback, Remark};
+pub use search::{Appraisal, Candidate, Search};

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use cranelift_entity::EntitySet;
 use tegula_ir::index::{Atom, Forms, Ranges};
 use tegula_ir::{
-    Access, Axis, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, OpKind, ReduceOp, Value,
+    Access, Axis, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, OpKind, ReduceOp, TensorId,
+    Value,
 };
 
 use crate::Class;
@@ -55,6 +56,20 @@ impl<'a> Survey<'a> {
         self.lengths
             .volume(self.kernel.axes_of(value))
             .saturating_mul(self.kernel.dtype(value).bytes() as u64)
+    }
+
+    /// Whether a tensor's elements lie closest together along this dimension.
+    pub(crate) fn is_innermost(&self, tensor: TensorId, dimension: usize) -> bool {
+        matches!(self.class.stride(self.kernel, tensor, dimension), Stride::Unit | Stride::Least)
+    }
+
+    /// The estimated size of a whole tensor.
+    pub(crate) fn tensor_bytes(&self, tensor: TensorId) -> f64 {
+        let definition = &self.kernel.tensors[tensor];
+        let is_repeated = |dimension| self.class.stride(self.kernel, tensor, dimension) == Stride::Zero;
+        let lengths = definition.shape.iter().enumerate().filter(|&(dimension, _)| !is_repeated(dimension));
+        let elements: f64 = lengths.map(|(_, &length)| self.lengths.typical_size(length) as f64).product();
+        elements * if definition.dtype.is_packed() { 0.5 } else { definition.dtype.bytes() as f64 }
     }
 
     /// Whether a scan's result depends on how its terms are grouped.

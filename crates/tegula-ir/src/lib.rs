@@ -23,7 +23,8 @@ pub use builder::{Builder, Cut, Division, Span, Subscript};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Location, lines_around, register_source};
 pub use dtype::DType;
 pub use interpret::{
-    Counts, InterpretOptions, Traffic, compare_blockings, count_work, interpret, show_scalar,
+    Counts, InterpretOptions, Traffic, compare_blockings, count_work, first_difference, interpret,
+    show_scalar,
 };
 pub use kernel::{
     ExtentId, Kernel, OpId, Param, Requirement, ScalarDef, ScalarId, Source, TensorDef, TensorId, TensorRole,

@@ -112,6 +112,7 @@ fn kernel_value(
     let body = quote!(|| { #(#axes)* #(#parameters)* #(#statements)* });
     let trace =
         quote_spanned!(sig.ident.span()=> ::tegula::__private::generated::trace(#name, #source, #body));
+    let trace = with_constants(kernel, generics, trace);
     quote! {
         #[doc = #doc]
         #(#attributes)*
@@ -123,6 +124,21 @@ fn kernel_value(
             __TEGULA_TRACES.get_or_trace(#key, || #trace)
         }
     }
+}
+
+/// Tells the traced kernel its constants, by which tuning records tell it from the function's others.
+fn with_constants(kernel: &KernelFn, generics: &Generics, trace: TokenStream) -> TokenStream {
+    let generic = generics.const_params().map(|parameter| &parameter.ident);
+    let names: Vec<&Ident> = generic.chain(constants(kernel).map(|(parameter, _)| &parameter.name)).collect();
+    if names.is_empty() {
+        return trace;
+    }
+    let texts = names.iter().map(|name| name.unraw().to_string());
+    quote!(::tegula::__private::note_constants(#trace, {
+        #[allow(unused_imports)]
+        use ::tegula::__private::generated::Nameless as _;
+        [#((::core::convert::Into::into(#texts), ::tegula::__private::generated::Constant(#names).text())),*]
+    }))
 }
 
 /// Lint levels, conditions and `#[doc(hidden)]`.

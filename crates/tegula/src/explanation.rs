@@ -62,7 +62,10 @@ impl Explanation {
     }
 
     /// Adds what is the same on every device.
-    pub(crate) fn of_call(self, device: &Device, call: Call<'_>, work: Work) -> Self {
+    pub(crate) fn of_call(mut self, device: &Device, call: Call<'_>, work: Work) -> Self {
+        if let Some(line) = call.describe_steering() {
+            self.plan = format!("{line}\n{}", self.plan);
+        }
         let arguments = call.arguments.iter().enumerate().map(|(place, argument)| {
             let name = tegula_ir::binding::parameter_name(call.ir, place);
             match argument {

@@ -10,6 +10,7 @@ use tegula_ir::{Argument, Diagnostic, Param, Write};
 
 use crate::backend::{Call, Compiled};
 use crate::device::HOST;
+use crate::tuning::Winners;
 use crate::{Arg, Device, Error, Explanation, Known, Parameter, Result, Role, Stream, Work, graph};
 
 /// Launches with up to this many arguments allocate nothing.
@@ -32,17 +33,12 @@ pub(crate) struct Traced {
     pub(crate) parameters: Vec<Parameter>,
     binder: Binder,
     pub(crate) compiled: Compiled,
+    pub(crate) winners: Winners,
 }
 
 /// Wraps the outcome of a trace.
 pub fn kernel_from_trace(trace: Result<tegula_ir::Kernel, Diagnostic>) -> Kernel {
-    let traced = trace.map_err(Error::from).map(|ir| Traced {
-        parameters: (0..ir.params.len()).map(|place| Parameter::of(&ir, place)).collect(),
-        binder: Binder::new(&ir),
-        compiled: Compiled::default(),
-        ir,
-    });
-    Kernel(Arc::new(traced))
+    Kernel(Arc::new(trace.map_err(Error::from).map(|ir| Traced::new(ir, Winners::default()))))
 }
 
 /// The Tile IR of a kernel.
@@ -138,12 +134,24 @@ impl Kernel {
         Ok(traced.binder.infer_shapes(&traced.ir, &known)?)
     }
 
+    /// Another kernel with the same body, whose pins are what `change` makes of this one's.
+    pub(crate) fn with_pins(&self, change: impl FnOnce(&mut tegula_compiler::Pins)) -> Self {
+        Self(Arc::new(
+            self.traced().map(|traced| Traced::new(traced.ir.clone(), traced.winners.with_pins(change))),
+        ))
+    }
+
     pub(crate) fn traced(&self) -> Result<&Traced> {
         self.0.as_ref().as_ref().map_err(Error::clone)
     }
 }
 
 impl Traced {
+    fn new(ir: tegula_ir::Kernel, winners: Winners) -> Self {
+        let parameters = (0..ir.params.len()).map(|place| Parameter::of(&ir, place)).collect();
+        Self { parameters, binder: Binder::new(&ir), compiled: Compiled::default(), winners, ir }
+    }
+
     /// Checks the arguments, and gives them to `run`.
     pub(crate) fn with_call<R>(
         &self,
@@ -157,7 +165,8 @@ impl Traced {
             self.binder.bind(&self.ir, &arguments, frame)?;
             self.check_writable(args)?;
             self.check_reachable(device, args)?;
-            run(device, Call { ir: &self.ir, arguments: &arguments, extents: frame.extents() })
+            let steering = self.steering(device, &arguments);
+            run(device, Call { ir: &self.ir, arguments: &arguments, extents: frame.extents(), steering })
         })
     }
 

@@ -5,6 +5,7 @@ extern crate self as tegula;
 
 mod arg;
 mod backend;
+mod chain;
 mod device;
 mod element;
 mod error;
@@ -20,6 +21,7 @@ mod parameter;
 mod report;
 mod stream;
 mod tensor;
+mod tuning;
 mod view;
 
 pub use arg::Arg;
@@ -44,6 +46,7 @@ pub use report::{Benchmark, Fallback};
 pub use stream::Stream;
 pub use tegula_ir::DType;
 pub use tensor::Tensor;
+pub use tuning::{Pins, Plan, TuneOptions, Tuning, load_tuning};
 pub use view::{AsView, AsViewMut, View, ViewMut};
 
 /// What writing and launching a kernel needs, for `use tegula::prelude::*`.
@@ -65,6 +68,7 @@ pub mod __private {
     pub use crate::device::{adapter_of, device_from_adapter, device_from_driver};
     pub use crate::kernel::{kernel_from_trace, kernel_ir};
     pub use crate::lang::generated;
+    pub use crate::tuning::{compile_together, handle_notices, note_constants};
 }
 
 #[cfg(doctest)]
@@ -78,6 +82,10 @@ struct ExplainManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/gate.md")]
 struct GateManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tuning.md")]
+struct TuningManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

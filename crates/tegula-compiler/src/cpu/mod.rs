@@ -14,7 +14,7 @@ use tegula_ir::{Diagnostic, Kernel};
 
 use crate::remarks::{self, Fallback, Remark};
 use crate::survey::Survey;
-use crate::{Choices, Class, machine, rewrite};
+use crate::{Appraisal, Choices, Class, Part, machine, rewrite};
 pub use crate::{Packed, Packer};
 
 /// A kernel, rewritten and planned for one class of arguments.
@@ -23,6 +23,7 @@ pub struct Planned<'a> {
     class: &'a Class,
     target: &'a Target,
     plan: plan::Plan,
+    parts: Vec<Part>,
 }
 
 /// Rewrites and plans `kernel`, which the builder has verified.
@@ -42,13 +43,15 @@ pub fn plan<'a>(
         &rewrite::remove_dead_code,
         &rewrite::hoist_invariants,
     ];
+    let declared_tensors = kernel.tensors.len();
     let mut kernel = rewrite::decide_conditions(kernel, class);
     for pass in passes {
         pass(&mut kernel);
         tegula_ir::verify(&kernel)?;
     }
-    let plan = planner::plan(&kernel, class, target, &mut choices);
-    Ok(Planned { kernel, class, target, plan })
+    let plan = planner::plan(Survey::new(&kernel, class), declared_tensors, target, &mut choices);
+    let parts = choices.conclude(&kernel.name)?;
+    Ok(Planned { kernel, class, target, plan, parts })
 }
 
 impl Planned<'_> {
@@ -71,6 +74,23 @@ impl Planned<'_> {
         planner::fallbacks(&self.survey(), &self.plan, self.target.isa)
     }
 
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// The most threads that a launch may use.
+    pub fn threads(&self) -> usize {
+        self.plan.threads.map_or(usize::MAX, |threads| threads as usize)
+    }
+
+    /// Counts the work of a launch with these [words](Packed::words), on so many threads.
+    pub fn appraise(&self, words: &[u64], threads: usize) -> Appraisal {
+        let class = self.class.ending_at(words.iter().copied());
+        let survey = Survey::new(&self.kernel, &class);
+        let nanoseconds = planner::estimate(survey, &self.plan, self.target, threads as u64);
+        Appraisal { parts: self.parts.clone(), nanoseconds }
+    }
+
     /// LLVM IR that defines [`ENTRY_SYMBOL`].
     pub fn llvm_ir(&self) -> Result<String, Diagnostic> {
         let program = lower::lower(&self.survey(), &self.plan, self.target);
@@ -80,11 +100,7 @@ impl Planned<'_> {
 
     fn survey(&self) -> Survey<'_> {
         let mut survey = Survey::new(&self.kernel, self.class);
-        for (block, size) in self.plan.blocks.iter() {
-            if let Some(size) = size {
-                survey.lengths.set_block(block, size.largest);
-            }
-        }
+        self.plan.set_blocks(&mut survey.lengths);
         survey
     }
 }

@@ -8,6 +8,8 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 use tegula_ir::{Axis, OpId, Value};
 
+use crate::lengths::Lengths;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
     /// For each block that the kernel did not pin.
@@ -18,6 +20,18 @@ pub(crate) struct Plan {
     pub(crate) grains: SecondaryMap<Value, Option<Axis>>,
     /// Stores go around the caches, and rows are fetched ahead.
     pub(crate) streaming: bool,
+    /// The most threads that a launch may use.
+    pub(crate) threads: Option<u64>,
+}
+
+impl Plan {
+    pub(crate) fn set_blocks(&self, lengths: &mut Lengths<'_>) {
+        for (block, size) in self.blocks.iter() {
+            if let Some(size) = size {
+                lengths.set_block(block, size.largest);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

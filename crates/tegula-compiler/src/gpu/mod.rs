@@ -23,7 +23,7 @@ use tegula_ir::{Diagnostic, Kernel};
 pub use crate::machine::gpu::Memory;
 use crate::remarks::{self, Fallback, Remark};
 use crate::survey::Survey;
-use crate::{Choices, Class, machine, rewrite};
+use crate::{Appraisal, Choices, Class, Part, machine, rewrite};
 
 /// A kernel, rewritten and planned for one class of arguments.
 pub struct Planned<'a> {
@@ -33,6 +33,7 @@ pub struct Planned<'a> {
     class: &'a Class,
     target: &'a Target,
     plan: plan::Plan,
+    parts: Vec<Part>,
 }
 
 pub struct Compiled {
@@ -77,8 +78,20 @@ pub fn plan<'a>(
         pass(&mut kernel);
         tegula_ir::verify(&kernel)?;
     }
-    let plan = planner::plan(Survey::new(&kernel, class), target, &mut choices);
-    Ok(Planned { kernel, declared_tensors, class, target, plan })
+    let plan_with =
+        |choices: &mut Choices| planner::plan(Survey::new(&kernel, class), declared_tensors, target, choices);
+    let plan = plan_with(&mut choices);
+    if !choices.pins().is_empty() {
+        planner::check_products_fit(
+            &kernel,
+            &plan,
+            || plan_with(&mut Choices::best()),
+            choices.pins(),
+            target,
+        )?;
+    }
+    let parts = choices.conclude(&kernel.name)?;
+    Ok(Planned { kernel, declared_tensors, class, target, plan, parts })
 }
 
 impl Planned<'_> {
@@ -112,6 +125,17 @@ impl Planned<'_> {
             what: format!("each thread spills {bytes} bytes to local memory"),
             cause: "the tiles that are live at once need more registers than it has".to_owned(),
         }))
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// Counts the work of a launch with these [words](crate::Packed::words).
+    pub fn appraise(&self, words: &[u64]) -> Appraisal {
+        let class = self.class.ending_at(words.iter().copied());
+        let nanoseconds = planner::estimate(Survey::new(&self.kernel, &class), &self.plan, self.target);
+        Appraisal { parts: self.parts.clone(), nanoseconds }
     }
 
     pub fn compile(&self) -> Result<Compiled, Diagnostic> {

@@ -47,14 +47,16 @@ pub unsafe fn compare_blockings(
     let whole = run(InterpretOptions::WHOLE)?;
     for size in [1, 3] {
         for (whole, cut) in whole.iter().zip(run(InterpretOptions::with_block_size(size))?) {
-            let Some((place, (expected, found))) = whole.first_difference(&cut) else { continue };
+            let Some((place, [expected, found])) =
+                first_difference(whole.definition.dtype, &whole.bytes, &cut.bytes)
+            else {
+                continue;
+            };
             let message = format!(
-                "`{}` depends on the block size: `{}{:?}` is {} with whole spans, but {} with blocks of {size}",
+                "`{}` depends on the block size: `{}{:?}` is {expected} with whole spans, but {found} with blocks of {size}",
                 kernel.name,
                 whole.definition.name,
                 index_of(place, whole.shape),
-                show(expected),
-                show(found)
             );
             return Err(Diagnostic::new(DiagnosticKind::Kernel, message).at(&whole.definition.location).with_help(
                 "make each carry, merge and range right for any blocks, or pin their size with `.tile(n)`",
@@ -93,26 +95,31 @@ impl<'a> Output<'a> {
         let strides = (1..=shape.len()).map(|inner| volume(&shape[inner..]).cast_signed()).collect();
         Ok(Self { definition, parameter, shape, strides, bytes })
     }
+}
 
-    fn elements(&self) -> impl Iterator<Item = Scalar> {
-        let dtype = self.definition.dtype;
-        self.bytes.chunks(dtype.bytes()).map(move |bytes| {
-            Scalar::from_bits(dtype, bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
-        })
+/// The place and the text of the first two elements that differ by more than rounding explains.
+///
+/// Regrouping a sum moves it by a share of its terms, for which the greatest element has to stand.
+pub fn first_difference(dtype: DType, expected: &[u8], found: &[u8]) -> Option<(usize, [String; 2])> {
+    if expected == found {
+        return None;
     }
-
-    /// Regrouping a sum moves it by a share of its terms, for which the greatest element has to stand.
-    fn first_difference(&self, other: &Self) -> Option<(usize, (Scalar, Scalar))> {
-        let dtype = self.definition.dtype;
-        let magnitudes = self.elements().map(|element| as_f64(element).abs());
-        let tolerance =
-            magnitudes.filter(|size| size.is_finite()).fold(0.0, f64::max) * relative_tolerance(dtype);
-        let is_close =
-            |ours: f64, theirs: f64| (ours - theirs).abs() <= tolerance || (ours.is_nan() && theirs.is_nan());
-        self.elements().zip(other.elements()).enumerate().find(|&(_, (ours, theirs))| {
+    let magnitudes = elements(dtype, expected).map(|element| as_f64(element).abs());
+    let tolerance =
+        magnitudes.filter(|size| size.is_finite()).fold(0.0, f64::max) * relative_tolerance(dtype);
+    let is_close =
+        |ours: f64, theirs: f64| (ours - theirs).abs() <= tolerance || (ours.is_nan() && theirs.is_nan());
+    let (place, pair) =
+        elements(dtype, expected).zip(elements(dtype, found)).enumerate().find(|&(_, (ours, theirs))| {
             ours != theirs && !(dtype.is_float() && is_close(as_f64(ours), as_f64(theirs)))
-        })
-    }
+        })?;
+    Some((place, <[Scalar; 2]>::from(pair).map(show)))
+}
+
+fn elements(dtype: DType, bytes: &[u8]) -> impl Iterator<Item = Scalar> {
+    bytes.chunks(dtype.bytes()).map(move |bytes| {
+        Scalar::from_bits(dtype, bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    })
 }
 
 fn relative_tolerance(dtype: DType) -> f64 {

@@ -15,7 +15,7 @@ mod tile;
 
 use std::num::NonZeroU64;
 
-pub use self::blockings::compare_blockings;
+pub use self::blockings::{compare_blockings, first_difference};
 pub use self::count::{Counts, Traffic, count_work};
 pub use self::debug::show as show_scalar;
 use crate::{Argument, Diagnostic, Kernel};

@@ -44,7 +44,7 @@ pub struct Services {
         scratch_bytes: u64,
         nanoseconds: u64,
     ) -> u32,
-    /// The size of the pool, counting the caller.
+    /// The most threads that a nest gets, counting the caller.
     pub threads: u64,
     pool: *const Pool,
     memory: Box<Memory>,
@@ -81,9 +81,23 @@ impl Pool {
     /// same time. `arguments` must be what it expects, and the memory that they point to must be valid
     /// for what it does.
     pub unsafe fn launch(&self, entry: Entry, arguments: &[u64]) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_on_threads(entry, arguments, usize::MAX) }
+    }
+
+    /// As [`launch`](Self::launch), on no more than `most` threads.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    pub unsafe fn launch_on_threads(
+        &self,
+        entry: Entry,
+        arguments: &[u64],
+        most: usize,
+    ) -> Result<(), Error> {
         // A thread that is exiting may have lost its locals, and then makes do with fresh memory.
         let memory = MEMORY.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let threads = self.threads() as u64;
+        let threads = most.clamp(1, self.threads()) as u64;
         let mut services = Services { workspace, run, threads, pool: self, memory, refused_bytes: 0 };
 
         let mode = DefaultFloatMode::enter();
@@ -130,6 +144,6 @@ unsafe extern "C" fn run(
     };
     let nest = Nest { task, environment, first: 0, end: programs, scratch_bytes, nanoseconds };
     // SAFETY: the pool is borrowed for the launch, whose caller vouches for the task.
-    unsafe { (*services.pool).run(nest, scratch) };
+    unsafe { (*services.pool).run(nest, services.threads, scratch) };
     0
 }

@@ -53,12 +53,12 @@ impl Pool {
     }
 
     /// # Safety
-    /// As for [`Nest::run`], for all of the nest's programs.
+    /// As for [`Nest::run`], for all of the nest's programs. `most_threads` must not exceed the pool's.
     #[inline]
-    pub(super) unsafe fn run(&self, mut nest: Nest, scratch: *mut u8) {
+    pub(super) unsafe fn run(&self, mut nest: Nest, most_threads: u64, scratch: *mut u8) {
         // SAFETY: the caller's promise. Programs leave `nest` as they are run, so none runs twice.
         unsafe {
-            while let threads @ 2.. = self.threads_for(&nest) {
+            while let threads @ 2.. = Self::threads_for(&nest, most_threads) {
                 if let Some(leader) = self.team().try_lead() {
                     return leader.run(nest, threads, scratch);
                 }
@@ -78,8 +78,8 @@ impl Pool {
     }
 
     #[inline]
-    fn threads_for(&self, nest: &Nest) -> usize {
-        (nest.nanoseconds / NANOSECONDS_PER_THREAD).min(nest.programs()).min(self.threads as u64) as usize
+    fn threads_for(nest: &Nest, most: u64) -> usize {
+        (nest.nanoseconds / NANOSECONDS_PER_THREAD).min(nest.programs()).min(most) as usize
     }
 
     fn team(&self) -> &Arc<Team> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 
 use tegula_compiler::cpu::{self, ENTRY_SYMBOL, Isa, Packed, Packer, Target};
-use tegula_compiler::{Choices, Class};
+use tegula_compiler::{Appraisal, Choices, Class};
 use tegula_runtime::cache::{Cache, Key};
 use tegula_runtime::host::{Cpu, Feature};
 use tegula_runtime::llvm::{self, Output, Request};
@@ -32,6 +32,7 @@ pub(super) struct Variants {
 struct Variant {
     class: Class,
     entry: Entry,
+    most_threads: usize,
     /// Keeps `entry` mapped.
     _module: Module,
 }
@@ -44,10 +45,10 @@ impl Variants {
         let target = target()?;
         let mut packed = PACKED.try_with(Cell::take).unwrap_or_default();
         self.pack(call, target, &mut packed);
-        let entry = self.variant(call, &packed.class, target)?.entry;
+        let Variant { entry, most_threads, .. } = *self.variant(call, &packed.class, target)?;
         // SAFETY: `entry` was compiled for this kernel and the class of these words, and `self` keeps it mapped.
         // It touches only the elements of the arguments, for which the caller vouches.
-        let outcome = unsafe { tegula_runtime::launch(entry, &packed.words) };
+        let outcome = unsafe { Pool::global()?.launch_on_threads(entry, &packed.words, most_threads) };
         let _ = PACKED.try_with(|kept| kept.set(packed));
         Ok(outcome?)
     }
@@ -61,13 +62,20 @@ impl Variants {
     pub(super) fn explain(&self, call: Call<'_>) -> Result<Explanation> {
         let (target, mut packed) = (target()?, Packed::default());
         self.pack(call, target, &mut packed);
-        let planned = cpu::plan(call.ir, &packed.class, target, Choices::best())?;
+        let planned = plan(call, &packed.class, target)?;
         let assembly = llvm::generator().generate(&request(&planned.llvm_ir()?, target, Output::Assembly))?;
         let plan = format!("{}, {}", target.isa.name(), planned.describe());
         let assembly = String::from_utf8_lossy(&assembly).into_owned();
         let resources = Resources::of_assembly(&assembly, target.isa.vector_registers());
         let explanation = Explanation::new(plan, planned.kernel().to_string(), Some(assembly));
         Ok(explanation.compiled(planned.remarks(), resources, planned.fallbacks()))
+    }
+
+    pub(super) fn appraise(&self, call: Call<'_>, choices: Choices) -> Result<Appraisal> {
+        let (target, mut packed) = (target()?, Packed::default());
+        self.pack(call, target, &mut packed);
+        Ok(cpu::plan(call.ir, &packed.class, target, choices)?
+            .appraise(&packed.words, Pool::global()?.threads()))
     }
 
     fn pack(&self, call: Call<'_>, target: &Target, packed: &mut Packed) {
@@ -81,13 +89,18 @@ impl Variants {
 
     #[inline]
     fn variant(&self, call: Call<'_>, class: &Class, target: &Target) -> Result<&Variant> {
-        self.list.find_or_add(|variant| variant.class == *class, || compile(call.ir, class, target))
+        self.list.find_or_add(call, |variant| variant.class == *class, || compile(call, class, target))
     }
 }
 
+fn plan<'a>(call: Call<'_>, class: &'a Class, target: &'a Target) -> Result<cpu::Planned<'a>> {
+    call.plan(Choices::best(), |choices| cpu::plan(call.ir, class, target, choices))
+}
+
 #[cold]
-fn compile(kernel: &tegula_ir::Kernel, class: &Class, target: &Target) -> Result<Variant> {
-    let ir = cpu::plan(kernel, class, target, Choices::best())?.llvm_ir()?;
+fn compile(call: Call<'_>, class: &Class, target: &Target) -> Result<Variant> {
+    let planned = plan(call, class, target)?;
+    let ir = planned.llvm_ir()?;
     let request = request(&ir, target, Output::Object);
     // The key is all that LLVM is given, so no change to a kernel or to Tegula can meet stale code.
     let key = Key::new(
@@ -103,7 +116,12 @@ fn compile(kernel: &tegula_ir::Kernel, class: &Class, target: &Target) -> Result
             Module::load(&object)?
         }
     };
-    Ok(Variant { class: class.clone(), entry: module.entry(ENTRY_SYMBOL)?, _module: module })
+    Ok(Variant {
+        class: class.clone(),
+        entry: module.entry(ENTRY_SYMBOL)?,
+        most_threads: planned.threads(),
+        _module: module,
+    })
 }
 
 fn request<'a>(ir: &'a str, target: &Target, output: Output) -> Request<'a> {
@@ -120,8 +138,14 @@ pub(crate) fn check() -> Result<()> {
 
 pub(super) fn description() -> String {
     let threads = Pool::global().map_or(1, Pool::threads);
-    let isa = target().map_or("no usable vectors", |target| target.isa.name());
-    format!("{}, {isa}, {threads} thread{}", Cpu::host().brand, if threads == 1 { "" } else { "s" })
+    format!("{}, {threads} thread{}", model(), if threads == 1 { "" } else { "s" })
+}
+
+/// The threads are no part of it, since a record must give the same bits with any number.
+pub(super) fn model() -> &'static str {
+    static MODEL: OnceLock<String> = OnceLock::new();
+    let isa = || target().map_or("no usable vectors", |target| target.isa.name());
+    MODEL.get_or_init(|| format!("{}, {}", Cpu::host().brand, isa()))
 }
 
 fn target() -> Result<&'static Target> {

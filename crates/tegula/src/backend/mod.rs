@@ -8,10 +8,12 @@ pub(crate) mod wgpu;
 
 use std::sync::Arc;
 
+use tegula_compiler::{Appraisal, Choices};
 use tegula_ir::Argument;
 
 use self::cuda::Gpu;
 use self::wgpu::Wgpu;
+use crate::tuning::Steering;
 use crate::{Explanation, Result, graph};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -29,6 +31,8 @@ pub(crate) struct Call<'a> {
     pub(crate) arguments: &'a [Argument<'a>],
     /// Indexed by [`ExtentId`](tegula_ir::ExtentId).
     pub(crate) extents: &'a [i64],
+    /// A back end follows it by planning through [`Call::plan`].
+    pub(crate) steering: Option<&'a Arc<Steering>>,
 }
 
 /// What the back ends keep for one kernel between launches. All threads that launch it share this.
@@ -106,6 +110,17 @@ impl Backend {
         }
     }
 
+    /// What tuning records call devices that the same plans suit. Users' records hold it, so it must never change.
+    #[inline]
+    pub(crate) fn model(&self) -> &str {
+        match self {
+            Self::Cpu => cpu::model(),
+            Self::Cuda(gpu) => gpu.model(),
+            Self::Wgpu(gpu) => gpu.model(),
+            Self::Reference => self.name(),
+        }
+    }
+
     pub(crate) fn description(&self) -> String {
         match self {
             Self::Cpu => cpu::description(),
@@ -142,6 +157,17 @@ impl Compiled {
             Backend::Cuda(gpu) => self.cuda.prepare(gpu, call),
             Backend::Wgpu(gpu) => self.wgpu.prepare(gpu, call),
             Backend::Reference => Ok(()),
+        }
+    }
+
+    /// The parts and the counted work of the plan that `choices` lead to, whatever the call's own pins.
+    pub(crate) fn appraise(&self, backend: &Backend, call: Call<'_>, choices: Choices) -> Result<Appraisal> {
+        match backend {
+            Backend::Cpu => self.cpu.appraise(call, choices),
+            Backend::Cuda(gpu) => self.cuda.appraise(gpu, call, choices),
+            Backend::Wgpu(gpu) => self.wgpu.appraise(gpu, call, choices),
+            // It has one plan, and ignores pins, so that a pinned kernel can be compared with it.
+            Backend::Reference => Ok(Appraisal { parts: Vec::new(), nanoseconds: 0.0 }),
         }
     }
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use tegula_compiler::gpu::{
     self as compiler, Compiled, Dialect, Features, LaunchProgram, LaunchState, Memory, Target,
 };
-use tegula_compiler::{Choices, Class, Packed, Packer};
+use tegula_compiler::{Appraisal, Choices, Class, Packed, Packer};
 use tegula_ir::{Argument, Param};
 use tegula_runtime::Error;
 use tegula_runtime::wgpu::{
@@ -19,6 +19,7 @@ use tegula_runtime::wgpu::{
 
 use super::Call;
 use super::variant_list::VariantList;
+use crate::report::{Grid, Resources};
 use crate::{Explanation, Result};
 
 const FEATURES_SETTING: &str = "TEGULA_WGPU_FEATURES";
@@ -32,6 +33,7 @@ pub(crate) struct Wgpu {
     /// No other has had it, even one that is gone.
     id: u64,
     adapter: Adapter,
+    model: String,
     target: Target,
     /// Of random plans.
     seed: Option<u64>,
@@ -59,11 +61,16 @@ impl Wgpu {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let adapter = Adapter::open(request)?;
         let (id, target) = (NEXT_ID.fetch_add(1, Ordering::Relaxed), target_of(adapter.properties()));
-        Ok(Arc::new(Self { id, adapter, target, seed }))
+        let model = format!("{} on {}", adapter.properties().name, adapter.properties().interface);
+        Ok(Arc::new(Self { id, adapter, model, target, seed }))
     }
 
     pub(crate) fn adapter(&self) -> &Adapter {
         &self.adapter
+    }
+
+    pub(crate) fn model(&self) -> &str {
+        &self.model
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -83,7 +90,7 @@ impl Wgpu {
         let features: String =
             features.iter().filter(|(has, _)| *has).map(|(_, name)| format!(", {name}")).collect();
         let mebibytes = own.buffer_bytes >> 20;
-        format!("{} on {}{kind}{features}, tensors of up to {mebibytes} MiB", own.name, own.interface)
+        format!("{}{kind}{features}, tensors of up to {mebibytes} MiB", self.model)
     }
 
     fn choices(&self) -> Choices {
@@ -182,10 +189,23 @@ impl Variants {
     pub(super) fn explain(&self, gpu: &Wgpu, call: Call<'_>) -> Result<Explanation> {
         let mut packed = Packed::default();
         self.pack(call, &mut packed);
-        let planned = compiler::plan(call.ir, &packed.class, &gpu.target, gpu.choices())?;
-        let (plan, wgsl) = (format!("wgsl, {}", planned.describe()), planned.compile()?.code);
+        let planned = plan(gpu, call, &packed.class)?;
+        let plan = format!("wgsl, {}", planned.describe());
+        let Compiled { code: wgsl, launches, .. } = planned.compile()?;
+        let grids = Vec::from_iter(launches.entries().iter().map(|entry| Grid {
+            threads: entry.threads,
+            shared_bytes: entry.shared_bytes,
+            usage: None,
+        }));
         let metal = translate(&wgsl, Language::Metal).unwrap_or_else(|error| format!("// {error}"));
-        Ok(Explanation::new(plan, planned.kernel().to_string(), Some(wgsl)).with_metal(metal))
+        let explanation = Explanation::new(plan, planned.kernel().to_string(), Some(wgsl)).with_metal(metal);
+        Ok(explanation.compiled(planned.remarks(), Resources::Gpu(grids), planned.fallbacks()))
+    }
+
+    pub(super) fn appraise(&self, gpu: &Wgpu, call: Call<'_>, choices: Choices) -> Result<Appraisal> {
+        let mut packed = Packed::default();
+        self.pack(call, &mut packed);
+        Ok(compiler::plan(call.ir, &packed.class, &gpu.target, choices)?.appraise(&packed.words))
     }
 
     fn pack(&self, call: Call<'_>, packed: &mut Packed) {
@@ -196,20 +216,23 @@ impl Variants {
     fn variant(&self, gpu: &Wgpu, call: Call<'_>, packed: &mut Packed) -> Result<&Variant> {
         self.pack(call, packed);
         let suits = |variant: &Variant| variant.gpu == gpu.id && variant.class == packed.class;
-        self.list.find_or_add(suits, || compile(gpu, call.ir, &packed.class))
+        self.list.find_or_add(call, suits, || compile(gpu, call, &packed.class))
     }
 }
 
+fn plan<'a>(gpu: &'a Wgpu, call: Call<'_>, class: &'a Class) -> Result<compiler::Planned<'a>> {
+    call.plan(gpu.choices(), |choices| compiler::plan(call.ir, class, &gpu.target, choices))
+}
+
 #[cold]
-fn compile(gpu: &Wgpu, kernel: &tegula_ir::Kernel, class: &Class) -> Result<Variant> {
-    let Compiled { code, launches, bindings } =
-        compiler::plan(kernel, class, &gpu.target, gpu.choices())?.compile()?;
+fn compile(gpu: &Wgpu, call: Call<'_>, class: &Class) -> Result<Variant> {
+    let Compiled { code, launches, bindings } = plan(gpu, call, class)?.compile()?;
     let entries =
         launches.entries().iter().zip(&bindings).map(|(entry, own)| (entry.name.as_str(), own.len()));
     // SAFETY: the compiler guards every access and division, and counts its loops, for arguments of this class.
     let module = unsafe { gpu.adapter.compile(&code, &entries.collect::<Vec<_>>()) }?;
     let place = |memory: &Memory| {
-        kernel
+        call.ir
             .params
             .iter()
             .position(|param| matches!(*param, Param::Tensor(id) if *memory == Memory::Argument(id)))

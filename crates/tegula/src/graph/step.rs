@@ -1,6 +1,7 @@
 //! One recorded piece of work.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tegula_ir::{Argument, DType, Scalar, TensorArgument};
@@ -11,6 +12,7 @@ use crate::backend::cuda::Gpu;
 use crate::backend::{Backend, Call, Compiled};
 use crate::kernel::INLINE_ARGUMENTS;
 use crate::memory::Allocation;
+use crate::tuning::Steering;
 use crate::{Device, Kernel, Result, Role};
 
 #[derive(Clone)]
@@ -30,6 +32,8 @@ pub(crate) struct Launch {
     kernel: Kernel,
     arguments: Vec<Recorded>,
     extents: Vec<i64>,
+    /// A replay keeps to the plan that was recorded, as a GPU's must.
+    steering: Option<Arc<Steering>>,
 }
 
 #[derive(Clone)]
@@ -54,6 +58,7 @@ impl Step {
             kernel: kernel.clone(),
             arguments: arguments.collect(),
             extents: call.extents.to_vec(),
+            steering: call.steering.cloned(),
         })
     }
 
@@ -158,6 +163,6 @@ impl Launch {
         let traced = self.kernel.traced()?;
         let arguments: SmallVec<[_; INLINE_ARGUMENTS]> =
             self.arguments.iter().map(Recorded::argument).collect();
-        run(&traced.compiled, Call { ir: &traced.ir, arguments: &arguments, extents: &self.extents })
+        run(&traced.compiled, Call { ir: &traced.ir, arguments: &arguments, extents: &self.extents, steering: self.steering.as_ref() })
     }
 }

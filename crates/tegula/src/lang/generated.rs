@@ -125,6 +125,21 @@ impl<T: Element> Constant<T> {
     }
 }
 
+impl<T: std::fmt::Debug> Constant<T> {
+    /// What tuning records call it. Any other type falls back on [`Nameless`].
+    pub fn text(self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+pub trait Nameless: Sized {
+    fn text(self) -> String {
+        "?".to_owned()
+    }
+}
+
+impl<T> Nameless for Constant<T> {}
+
 pub trait KeyByEquality<T> {
     fn key(self) -> T
     where

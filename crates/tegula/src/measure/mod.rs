@@ -12,5 +12,5 @@ pub(crate) use copies::{ALIGNMENT, Copies, dense_bytes, span, spread};
 pub use floor::{Floor, Limit};
 pub(crate) use stopwatch::Stopwatch;
 pub use timing::Timing;
-pub(crate) use timing::median;
+pub(crate) use timing::{duration, median};
 pub use work::Work;

@@ -2,9 +2,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::time::Duration;
 
 use tegula::prelude::*;
-use tegula::{Arg, Result, Stream};
+use tegula::{Arg, Pins, Result, Stream, TuneOptions};
 use tegula_ir::binding::{Binder, Frame};
 use tegula_ir::{Argument, DType, TensorArgument};
 
@@ -131,4 +132,16 @@ fn a_launch_or_a_replay_on_a_card_allocates_nothing() {
             device.order_streams(legacy, own).unwrap();
         }
     }
+}
+
+#[test]
+fn a_pinned_or_tuned_launch_allocates_nothing() {
+    let Some(device) = crate::common::device("cpu") else { return };
+    let x = Tensor::<f32>::zeros(&device, [9, 8]).unwrap();
+    let mut y = Tensor::<f32>::zeros(&device, [9, 4]).unwrap();
+    let mut args = [Arg::input(&x), Arg::output(&mut y), Arg::scalar(1.0_f32)];
+    let kernel = pair_sums_kernel().pinned(&Pins::new().block("m", 2));
+    assert_eq!(warm_allocations(|| kernel.launch(&mut args)), 0);
+    kernel.tune_with(&args, TuneOptions::new().budget(Duration::ZERO)).unwrap();
+    assert_eq!(warm_allocations(|| kernel.launch(&mut args)), 0);
 }

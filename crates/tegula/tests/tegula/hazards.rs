@@ -1,6 +1,9 @@
 //! Ways that kernel compilers go wrong, each with a small input and its right answer.
 
+use std::time::Duration;
+
 use tegula::prelude::*;
+use tegula::{Arg, TuneOptions};
 
 use crate::common::devices;
 use crate::numbers::{convert, saturate};
@@ -376,5 +379,38 @@ fn a_long_sum_does_not_stall() {
     }
     for (device, mean) in outputs([&vec![0.1; 1 << 20]], 1, |[x], y| mean(x, y)) {
         assert!((mean[0] - 0.1).abs() < 1e-4, "{device}: {}", mean[0]);
+    }
+}
+
+#[kernel]
+fn double_in_place(x: &mut [i32; n]) {
+    parallel(n, |i| x.store(i, x.load(i) * 2));
+}
+
+fn tune_and_double(device: &Device, elements: &[i32]) -> Vec<i32> {
+    let mut x = Tensor::from_slice(device, elements, [elements.len()]).unwrap();
+    let options = TuneOptions::new().budget(Duration::from_millis(300));
+    let tuning = double_in_place_kernel().tune_with(&[Arg::output(&mut x)], options).unwrap();
+    assert_eq!(tuning.rejected(), 0, "{tuning}");
+    double_in_place(&mut x).unwrap();
+    x.to_vec().unwrap()
+}
+
+#[test]
+fn tuning_does_not_repeat_an_update_in_place() {
+    for device in devices() {
+        assert_eq!(tune_and_double(&device, &[1, 2, 3]), [2, 4, 6]);
+    }
+}
+
+#[test]
+fn two_threads_that_tune_one_kernel_each_get_their_own_result() {
+    for device in devices() {
+        std::thread::scope(|scope| {
+            for value in [5, 7] {
+                let device = &device;
+                scope.spawn(move || assert_eq!(tune_and_double(device, &[value; 200]), [2 * value; 200]));
+            }
+        });
     }
 }

@@ -18,6 +18,7 @@ mod numbers;
 mod overlap;
 mod pipelines;
 mod tensors;
+mod tuning;
 mod vectors;
 mod views;
 mod wgpu;

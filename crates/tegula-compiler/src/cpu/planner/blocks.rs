@@ -39,9 +39,11 @@ impl<'a> Planner<'a> {
         let kernel = self.survey.kernel;
         let uses = count_uses(kernel);
         let mut loops = Vec::new();
-        kernel.walk(&kernel.body, &mut |_, op| loops.extend((!op.kind.splits().is_empty()).then_some(op)));
+        kernel.walk(&kernel.body, &mut |id, op| {
+            loops.extend((!op.kind.splits().is_empty()).then_some((id, op)))
+        });
         // Inner loops first, so that an outer block knows what it contains.
-        for op in loops.into_iter().rev() {
+        for (id, op) in loops.into_iter().rev() {
             let is_free =
                 |&block: &Axis| matches!(kernel.axes[block].origin, AxisOrigin::Block { pinned: None, .. });
             let free: AxisSet = op.kind.splits().iter().map(|split| split.block).filter(is_free).collect();
@@ -60,8 +62,10 @@ impl<'a> Planner<'a> {
                     .all(|(_, part)| uses[part.start] + uses[part.end] == 0);
                 let shrinking =
                     size.shrinking.filter(|_| is_hidden && matches!(op.kind, OpKind::Parallel { .. }));
+                let granule = size.shrinking.map_or(1, |shrinking| shrinking.granule);
+                let largest = self.decide_block(id, block, size.largest, granule, self.span_length(block));
                 let others = [1, 2, 3, 17, 64].map(|largest| BlockSize { largest, shrinking });
-                let size = self.choices.pick(BlockSize { shrinking, ..size }, &others);
+                let size = self.choices.pick(BlockSize { largest, shrinking }, &others);
                 self.survey.lengths.set_block(block, size.largest);
                 self.plan.blocks[block] = Some(size);
             }

@@ -111,15 +111,26 @@ impl Planner<'_> {
         cheapest(&self.survey.live_axes(value), |lane| self.sweep_cost(&values, lane, extra))
     }
 
-    fn vector_cost(&self, value: Value, lane: Axis, width: u32, transposes: bool) -> f64 {
+    pub(super) fn vector_cost(&self, value: Value, lane: Axis, width: u32, transposes: bool) -> f64 {
         let step = match (self.access_of(value), self.plan.grains[value]) {
             (Some(access), _) if self.survey.is_shared_along(access, lane, width) => Step::Still,
             (Some(access), _) => self.survey.step(access, lane),
             (None, Some(grain)) if grain != lane => Step::Far,
             (None, _) => return f64::from(vectors::slots(&self.survey, value)),
         };
+        self.read_cost(step, self.grain_of(value), width, transposes)
+    }
+
+    /// The cost of reading a vector from the buffer of `value`.
+    pub(super) fn buffer_cost(&self, value: Value, lane: Axis, width: u32, transposes: bool) -> f64 {
+        let grain = self.plan.grains[value];
+        let step = if grain.is_none_or(|grain| grain == lane) { Step::Adjacent } else { Step::Far };
+        self.read_cost(step, grain, width, transposes)
+    }
+
+    fn read_cost(&self, step: Step, grain: Option<Axis>, width: u32, transposes: bool) -> f64 {
         let gather = GATHER_SLOTS_PER_LANE * f64::from(width);
-        match (step, self.grain_of(value)) {
+        match (step, grain) {
             (Step::Still | Step::Adjacent, _) => 1.0,
             (Step::Near, _) => 0.8 * gather,
             (Step::Far, Some(grain)) if transposes => {

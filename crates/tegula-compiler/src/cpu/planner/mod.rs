@@ -5,6 +5,8 @@ mod companions;
 mod cost;
 mod describe;
 mod fallbacks;
+mod model;
+mod named;
 mod prefetches;
 mod products;
 mod rearrangements;
@@ -12,16 +14,17 @@ mod stages;
 mod storage;
 mod tiling;
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 pub(super) use describe::describe;
 pub(super) use fallbacks::fallbacks;
-use tegula_ir::{Kernel, Value};
+pub(super) use model::estimate;
+use tegula_ir::{OpId, Value};
 
 use super::Target;
 use super::plan::Plan;
 use crate::rewrite::Splitting;
 use crate::survey::Survey;
-use crate::{Choices, Class};
+use crate::{Choices, parts};
 
 /// The plan so far, and what it is made from.
 struct Planner<'a> {
@@ -29,7 +32,17 @@ struct Planner<'a> {
     target: &'a Target,
     choices: &'a mut Choices,
     horizon: EntitySet<Value>,
+    nests: SecondaryMap<OpId, Option<&'a str>>,
+    /// The name of the axis that the lanes of stages other than products are pinned to.
+    sweep_lanes: Option<String>,
     plan: Plan,
+}
+
+impl<'a> Planner<'a> {
+    fn new(survey: Survey<'a>, target: &'a Target, choices: &'a mut Choices, plan: Plan) -> Self {
+        let (horizon, nests) = (cost::find_horizon(&survey), SecondaryMap::new());
+        Self { survey, target, choices, horizon, nests, sweep_lanes: None, plan }
+    }
 }
 
 /// The same on every processor, because it decides how sums are grouped.
@@ -41,20 +54,33 @@ pub(super) fn splitting(choices: &mut Choices) -> Splitting {
         partial_volume: 1 << 16,
         side_by_side: None,
     };
+    let usual = parts::decide_chunks(choices, usual);
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };
     choices.pick(usual, &[usual, eager(1), eager(7), eager(64)])
 }
 
-pub(super) fn plan(kernel: &Kernel, class: &Class, target: &Target, choices: &mut Choices) -> Plan {
-    let plan = Plan { streaming: choices.pick(class.beyond_cache, &[true, false]), ..Plan::default() };
-    let survey = Survey::new(kernel, class);
-    let mut planner = Planner { horizon: cost::find_horizon(&survey), survey, target, choices, plan };
+/// The kernel's author declared the first `declared_tensors`, and rewrites added the rest.
+pub(super) fn plan(
+    survey: Survey<'_>,
+    declared_tensors: usize,
+    target: &Target,
+    choices: &mut Choices,
+) -> Plan {
+    let (kernel, class) = (survey.kernel, survey.class);
+    let mut planner = Planner::new(survey, target, choices, Plan::default());
+    planner.nests = named::name_nests(kernel, declared_tensors);
+    planner.plan.threads = planner.decide_threads();
+    let streaming = planner.decide_switch("stream", class.beyond_cache);
+    planner.plan.streaming = planner.choices.pick(streaming, &[true, false]);
+    planner.sweep_lanes = planner.decide_sweep_lanes();
     // Block sizes follow from the lanes, and then rule some lanes out.
-    planner.plan_stages();
+    planner.plan_stages(true);
     planner.size_blocks();
-    planner.plan_stages();
+    planner.plan_stages(false);
     planner.join_stores();
     planner.place_values();
-    planner.plan_prefetches();
+    if planner.decide_switch("prefetch", true) {
+        planner.plan_prefetches();
+    }
     planner.plan
 }

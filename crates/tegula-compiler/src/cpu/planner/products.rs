@@ -24,7 +24,7 @@ const MAX_PAIR_SLOTS: u32 = 6;
 
 #[derive(Clone, Copy)]
 pub(super) struct Product {
-    operands: [Value; 2],
+    pub(super) operands: [Value; 2],
     pub(super) result: Value,
     /// The work for each pair of elements, beyond one multiply-add.
     pub(super) extra_slots: u32,

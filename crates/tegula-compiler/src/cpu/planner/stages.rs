@@ -27,12 +27,13 @@ struct Pass {
 }
 
 impl Planner<'_> {
-    pub(super) fn plan_stages(&mut self) {
+    pub(super) fn plan_stages(&mut self, is_draft: bool) {
         let kernel = self.survey.kernel;
         let mut products = 0;
         kernel
             .walk(&kernel.body, &mut |_, op| products += usize::from(matches!(op.kind, OpKind::Mma { .. })));
-        let mut run = |alternatives, is_final| {
+        let mut run = |alternatives, is_final: bool| {
+            self.choices.set_drafting(is_draft || !is_final);
             self.plan.grains.clear();
             let mut pass = Pass { alternatives, is_final, loops: Vec::new(), total_cost: 0.0 };
             self.plan_region(&kernel.body, &mut pass);
@@ -43,6 +44,7 @@ impl Planner<'_> {
             .map(|bits| (bits, run(bits, false)))
             .min_by(|left, right| left.1.total_cmp(&right.1));
         run(best.map_or(0, |(bits, _)| bits), true);
+        self.choices.set_drafting(false);
     }
 
     fn plan_region(&mut self, region: &Region, pass: &mut Pass) {
@@ -89,6 +91,10 @@ impl Planner<'_> {
             }
             pass.alternatives >>= 1;
         }
+        if let Some((best, _)) = choice {
+            let allowed = self.allowed_lanes(id, &domain, best);
+            choice = if allowed.contains(best) { choice } else { cheapest(&allowed, cost_along) };
+        }
         let (mut lane, cost) =
             choice.map_or((None, values.len() as f64 + 1.0), |(lane, cost)| (Some(lane), cost));
         if pass.is_final {
@@ -97,7 +103,7 @@ impl Planner<'_> {
         pass.total_cost += cost * self.launch_volume(&domain, &pass.loops);
 
         let schedule = match op.kind {
-            OpKind::Reduce { .. } | OpKind::Mma { .. } => self.schedule_fold(op, lane, region, pass.is_final),
+            OpKind::Reduce { .. } | OpKind::Mma { .. } => self.schedule_fold(id, lane, region, pass.is_final),
             _ => Schedule::Sweep,
         };
         if let [result] = op.results[..] {

@@ -1,9 +1,10 @@
 //! Register tiles, cache blocking and packing, for products and reductions.
 
 use smallvec::SmallVec;
-use tegula_ir::{Axis, AxisSet, DType, Elementwise, Op, OpKind, Region, Value};
+use tegula_ir::{Axis, AxisOrigin, AxisSet, DType, Elementwise, OpId, OpKind, Region, Value};
 
 use super::Planner;
+use super::named::Packing;
 use super::products::{Roles, SKINNY_ROWS};
 use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::{self, lanes_for};
@@ -23,21 +24,20 @@ const PAGE_BYTES: u64 = 4096;
 impl Planner<'_> {
     pub(super) fn schedule_fold(
         &mut self,
-        op: &Op,
+        id: OpId,
         lane: Option<Axis>,
         region: &Region,
         vary: bool,
     ) -> Schedule {
-        let kept = self.survey.live_axes(op.results[0]);
-        let all_axes = self.survey.kernel.union_of_axes(op.kind.operands());
-        let removed = all_axes.difference(self.survey.kernel.axes_of(op.results[0]));
+        let op = &self.survey.kernel.ops[id];
+        let (kept, removed) = (self.survey.live_axes(op.results[0]), self.removed_axes(op));
         let terms: SmallVec<[Value; 2]> = op.kind.operands().into_iter().take(2).collect();
         let depth = removed
             .iter()
             .max_by_key(|&axis| (!self.survey.lengths.is_unit(axis), self.survey.lengths.estimate(axis)));
         match (lane, depth) {
             (Some(lane), Some(depth)) if kept.contains(lane) => {
-                let mut tiling = self.tile(op, &terms, (lane, depth), region);
+                let mut tiling = self.tile(id, &terms, (lane, depth), region);
                 if vary {
                     self.vary_tiling(&mut tiling);
                     if self.as_product(op).is_some()
@@ -50,7 +50,7 @@ impl Planner<'_> {
                 Schedule::Across(tiling)
             }
             (Some(lane), _) if !kept.contains(lane) => {
-                Schedule::Along { jam: self.jam(op, &terms, &kept, lane, vary) }
+                Schedule::Along { jam: self.jam(id, &terms, &kept, lane, vary) }
             }
             _ => Schedule::Along { jam: SmallVec::new() },
         }
@@ -71,12 +71,13 @@ impl Planner<'_> {
 
     fn jam(
         &mut self,
-        op: &Op,
+        id: OpId,
         terms: &[Value],
         kept: &AxisSet,
         lane: Axis,
         vary: bool,
     ) -> SmallVec<[(Axis, u32); 2]> {
+        let op = &self.survey.kernel.ops[id];
         let is_search = matches!(op.kind, OpKind::Reduce { op, .. } if op.combiner().is_none());
         // What lacks the lane axis, such as the row that a gather picks, is worked out before the loop.
         let is_light = self
@@ -98,17 +99,20 @@ impl Planner<'_> {
         if is_search && axes.is_empty() && self.survey.lengths.estimate(lane) <= SHORT_SEARCH {
             axes.extend(kept.iter().next_back());
         }
-        let axes = axes.into_iter().filter(|_| is_light);
-        let choose = |(axis, count): (Axis, u64)| {
-            // Beyond the axis's end, the last position would be worked out again.
-            let count = count.min(self.survey.lengths.estimate(axis)) as u32;
-            (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count })
-        };
-        axes.zip(counts).map(choose).collect()
+        // Beyond the axis's end, the last position would be worked out again.
+        let [first, second] = [0, 1].map(|side| match axes.get(side) {
+            Some(&axis) if is_light => self.survey.lengths.estimate(axis).min(counts[side]) as u32,
+            _ => 1,
+        });
+        let counts = self.decide_tile(id, (first, second), [!axes.is_empty(), axes.len() > 1]);
+        axes.retain(|_| is_light || counts != (1, 1));
+        let choose = |(axis, count)| (axis, if vary { self.choices.pick(count, &[1, 2, 3]) } else { count });
+        axes.into_iter().zip([counts.0, counts.1]).map(choose).collect()
     }
 
-    fn tile(&self, op: &Op, terms: &[Value], (lane, depth): (Axis, Axis), region: &Region) -> Tiling {
+    fn tile(&self, id: OpId, terms: &[Value], (lane, depth): (Axis, Axis), region: &Region) -> Tiling {
         let (kernel, lengths, isa) = (self.survey.kernel, &self.survey.lengths, self.target.isa);
+        let op = &kernel.ops[id];
         let (result, element_bytes) = (op.results[0], kernel.dtype(terms[0]).bytes() as u64);
         let product = self.as_product(op);
         let roles = product.and_then(|product| self.roles(product, lane));
@@ -132,12 +136,29 @@ impl Planner<'_> {
             && vectors <= 4
             && (9..=64).contains(&row_count);
         // A small product loses more to the ragged edges of a large tile than it gains from its size.
-        let (tile_rows, tile_vectors) = if is_small && accumulators >= 16 && vectors >= 2 {
+        let shape = if is_small && accumulators >= 16 && vectors >= 2 {
             (8, 2)
         } else {
             tile_shape(accumulators, row_count, vectors)
         };
-        let tile_bytes = u64::from(tile_vectors) * width * element_bytes;
+        let is_far = |value: &Value| {
+            self.access_of(*value).is_some_and(|access| self.survey.step(access, depth) == Step::Far)
+        };
+        let streams = self
+            .inputs(terms.iter().copied())
+            .iter()
+            .filter(|&&value| self.has_axis(value, lane))
+            .any(is_far);
+        let is_skinny = roles.is_some_and(|roles| self.is_skinny(roles.vector, &kept, lane, region));
+        let wants_runs = is_skinny
+            && streams
+            && lengths.estimate(kernel.root(lane)) * element_bytes <= PAGE_BYTES
+            && roles.is_some_and(|roles| self.survey.bytes(roles.scalar) <= self.target.l2_bytes / 2);
+        // Heads have widths that such a tile divides.
+        let shape = if wants_runs { (shape.0, 1 << shape.1.ilog2()) } else { shape };
+        let (tile_rows, tile_vectors) = self.decide_tile(id, shape, [rows.is_some(), true]);
+        let tile_width = u64::from(tile_vectors) * width;
+        let (tile_bytes, tiles) = (tile_width * element_bytes, lengths.estimate(lane).div_ceil(tile_width));
         let mut tiling = Tiling {
             rows,
             depth,
@@ -153,50 +174,35 @@ impl Planner<'_> {
             pairs: None,
             strip_operand: None,
         };
-        let is_far = |value: &Value| {
-            self.access_of(*value).is_some_and(|access| self.survey.step(access, depth) == Step::Far)
-        };
-        let streams = self
-            .inputs(terms.iter().copied())
-            .iter()
-            .filter(|&&value| self.has_axis(value, lane))
-            .any(is_far);
         // The processor fetches ahead by itself only if the runs are long, and it has little else to do.
         let is_easy = tile_bytes >= 1024 && terms.iter().all(|&term| self.is_plain(term));
         let prefetches_streams = self.plan.streaming && !is_easy;
         let streamed =
             if streams { Tiling { depth_chunk: STREAMS, prefetches_streams, ..tiling } } else { tiling };
         let Some(Roles { vector, scalar }) = roles else {
-            return if rows.is_none() { streamed } else { tiling };
+            let tiling = if rows.is_none() { streamed } else { tiling };
+            return Tiling { depth_chunk: self.decide_depth(id, depth, tiling.depth_chunk), ..tiling };
         };
 
         let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
-        let lies_across = |value: &Value| {
-            self.has_axis(*value, lane) && self.grain_of(*value).is_some_and(|grain| grain != lane)
-        };
-        if reuse <= SKINNY_ROWS
-            && self.is_defined_in(vector, region)
-            && !self.inputs([vector]).iter().any(lies_across)
-        {
-            let is_short = lengths.estimate(kernel.root(lane)) * element_bytes <= PAGE_BYTES;
-            if streams && is_short && self.survey.bytes(scalar) <= self.target.l2_bytes / 2 {
-                // Heads have widths that such a tile divides.
-                let tile_vectors = 1 << tile_vectors.ilog2();
-                let lane_chunk = vectors.div_ceil(tile_vectors.into());
-                return Tiling {
-                    depth_runs: STREAMS as u32,
-                    depth_chunk: 1,
-                    tile_vectors,
-                    lane_chunk,
-                    ..tiling
-                };
-            }
-            tiling = streamed;
+        let pairs = self
+            .as_pairs([vector, scalar], depth)
+            .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region));
+        let needs_strips = !self.is_plain(scalar) || self.is_scattered(scalar, result);
+        let packs_rows =
+            if is_skinny { needs_strips && !wants_runs } else { needs_strips || pairs.is_some() };
+        let packing = self.decide_packing(id, Packing { lanes: !is_skinny, rows: packs_rows });
+        if !packing.lanes {
+            let may_run = is_skinny && streams && !packing.rows;
+            tiling = match may_run.then(|| self.decide_runs(id, if wants_runs { STREAMS } else { 1 })) {
+                Some(depth_runs @ 2..) => Tiling { depth_runs, depth_chunk: 1, lane_chunk: tiles, ..tiling },
+                _ if reuse <= SKINNY_ROWS => streamed,
+                _ => tiling,
+            };
+            tiling.depth_chunk = self.decide_depth(id, depth, tiling.depth_chunk);
         } else {
             tiling.panel_operand = Some(vector);
-            tiling.pairs = self
-                .as_pairs([vector, scalar], depth)
-                .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region));
+            tiling.pairs = pairs.filter(|_| packing.rows);
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
                 lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
@@ -204,7 +210,6 @@ impl Planner<'_> {
                 (tiling.minor_chunk, minor_depth) = (Some(1), 1);
             }
             let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
-            let tiles = lengths.estimate(lane).div_ceil(u64::from(tile_vectors) * width);
             tiling.depth_chunk = (budget / (tiles * tile_bytes))
                 .clamp((self.least_depth(reuse, scalar, result) / minor_depth).max(1), 4096)
                 .min(lengths.estimate(depth));
@@ -215,11 +220,16 @@ impl Planner<'_> {
             if self.inputs(terms.iter().copied()).iter().any(is_shared) {
                 tiling.depth_chunk = (tiling.depth_chunk / 32).max(1) * 32;
             }
-            tiling.lane_chunk = (budget / (tiling.depth_chunk * tile_bytes)).clamp(1, tiles);
+            // A pair takes the room of one widened element.
+            let per_word = if tiling.pairs.is_some() { 2 } else { 1 };
+            tiling.depth_chunk = self.decide_depth(id, depth, per_word * tiling.depth_chunk);
+            tiling.lane_chunk =
+                (budget / (tiling.depth_chunk.div_ceil(per_word) * tile_bytes)).clamp(1, tiles);
         }
+        let panel = self.decide_panel(id, tiling.lane_chunk * tile_width, tile_width, lengths.estimate(lane));
+        tiling.lane_chunk = panel.div_ceil(tile_width);
         if tiling.pairs.is_some() {
             return Tiling {
-                depth_chunk: 2 * tiling.depth_chunk,
                 strip_operand: Some((scalar, Some(depth))),
                 row_chunk: if self.is_scattered(scalar, result) { 16 } else { 1 },
                 ..tiling
@@ -227,13 +237,32 @@ impl Planner<'_> {
         }
 
         let grain = self.cheapest_fill(scalar).map(|(axis, _)| axis);
-        if !self.is_plain(scalar) || self.is_scattered(scalar, result) {
+        if packing.rows {
             tiling.strip_operand = Some((scalar, grain));
             if grain != Some(depth) {
                 tiling.row_chunk = row_count.min(96).div_ceil(tile_rows.into());
             }
         }
         tiling
+    }
+
+    /// Whether the operand along the lanes is used too seldom to be worth packing, and can be read where it is.
+    fn is_skinny(&self, vector: Value, kept: &AxisSet, lane: Axis, region: &Region) -> bool {
+        let lies_across = |value: &Value| {
+            self.has_axis(*value, lane) && self.grain_of(*value).is_some_and(|grain| grain != lane)
+        };
+        self.survey.lengths.volume(&kept.difference(self.survey.kernel.axes_of(vector))) <= SKINNY_ROWS
+            && self.is_defined_in(vector, region)
+            && !self.inputs([vector]).iter().any(lies_across)
+    }
+
+    /// The chunks of an axis that no loop cuts go by the name of its blocks, as they do where the loop is kept.
+    fn decide_depth(&self, id: OpId, depth: Axis, best: u64) -> u64 {
+        let kernel = self.survey.kernel;
+        match kernel.lineage(depth).any(|axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. })) {
+            true => best,
+            false => self.decide_block(id, depth, best, 1, self.survey.lengths.estimate(depth)),
+        }
     }
 
     fn as_pairs(&self, operands: [Value; 2], depth: Axis) -> Option<[Value; 2]> {

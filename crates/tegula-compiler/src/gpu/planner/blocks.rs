@@ -65,7 +65,8 @@ impl Planner<'_, '_> {
         }
         if self.plan.threads == 0 {
             let volume = domains.iter().map(|domain| self.padded_volume(domain)).max().unwrap_or(1);
-            self.plan.threads = self.choices.pick(self.threads_for(volume), &[32, 64, 128]);
+            let threads = self.pinned_threads().unwrap_or_else(|| self.threads_for(volume));
+            self.plan.threads = self.choices.pick(threads, &[32, 64, 128]);
         }
     }
 

@@ -8,6 +8,8 @@ mod fallbacks;
 mod feeds;
 mod fragments;
 mod loops;
+mod model;
+mod named;
 mod scopes;
 mod shapes;
 mod sides;
@@ -21,6 +23,8 @@ use std::collections::BTreeMap;
 use cranelift_entity::EntitySet;
 pub(super) use describe::{describe, location_of};
 pub(super) use fallbacks::fallbacks;
+pub(super) use model::estimate;
+pub(super) use named::check_products_fit;
 pub(super) use sides::{deep_products, pipelined_loops};
 use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};
@@ -31,9 +35,9 @@ use super::Target;
 use super::outline::{Item, Nest, Step, outline};
 use super::plan::{NestPlan, Plan};
 use super::snapshots::{find_snapshots, stored_by};
-use crate::Choices;
 use crate::rewrite::Splitting;
 use crate::survey::{Survey, cone};
+use crate::{Choices, parts};
 
 /// One nest's plan so far, and what it is made from.
 struct Planner<'a, 'k> {
@@ -43,6 +47,7 @@ struct Planner<'a, 'k> {
     choices: &'a mut Choices,
     snapshots: &'a EntitySet<Value>,
     nest: &'a Nest,
+    nest_name: &'k str,
     scopes: Scopes,
     stored: EntitySet<TensorId>,
     traffic: Traffic,
@@ -58,19 +63,30 @@ pub(super) fn splitting(target: &Target, choices: &mut Choices) -> Splitting {
         partial_volume: 1 << 20,
         side_by_side: Some(32 * multiprocessors),
     };
+    let usual = parts::decide_chunks(choices, usual);
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };
     choices.pick(usual, &[usual, usual, eager(8), eager(64)])
 }
 
-pub(super) fn plan(mut survey: Survey<'_>, target: &Target, choices: &mut Choices) -> Plan {
+pub(super) fn plan(
+    mut survey: Survey<'_>,
+    declared_tensors: usize,
+    target: &Target,
+    choices: &mut Choices,
+) -> Plan {
     let (kernel, snapshots) = (survey.kernel, find_snapshots(&survey));
     let outline =
         outline(&survey, &snapshots, choices.pick(128 * u64::from(target.multiprocessors), &[0, u64::MAX]));
     let mut host_blocks = BTreeMap::new();
     size_host_blocks(&mut survey, &outline.steps, choices, &mut host_blocks);
     let host_lengths = survey.lengths.clone();
+    let mut first_decision = 0;
     let mut plan_nest = |nest: &Nest, tiles_products: bool| {
         survey.lengths = host_lengths.clone();
+        match tiles_products {
+            true => first_decision = choices.mark(),
+            false => choices.go_back_to(first_decision),
+        }
         let mut planner = Planner {
             kernel,
             traffic: Traffic::of(&survey, nest),
@@ -79,16 +95,19 @@ pub(super) fn plan(mut survey: Survey<'_>, target: &Target, choices: &mut Choice
             choices,
             snapshots: &snapshots,
             nest,
+            nest_name: parts::nest_name(kernel, &nest.region(), declared_tensors),
             scopes: Scopes::of(kernel, nest),
             stored: stored_by(kernel, &nest.region().ops),
             plan: NestPlan::default(),
         };
         planner.pin_observed_blocks();
+        planner.size_pinned_blocks();
         planner.size_parent_blocks();
         if tiles_products {
             planner.shape_products();
         }
         planner.size_blocks();
+        planner.name_blocks_and_threads();
         planner.plan_stages();
         planner.plan_feeds();
         planner.plan_loops();

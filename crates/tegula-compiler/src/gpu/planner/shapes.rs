@@ -9,12 +9,13 @@ use super::sides::Sides;
 use crate::gpu::Target;
 use crate::gpu::plan::{Atom, Product};
 
+pub(super) const PRODUCT_THREADS: [u32; 2] = [256, 128];
 /// What one multiprocessor draws from L2 in a cycle, when all do.
-const BYTES_PER_CYCLE: f64 = 48.0;
+pub(super) const BYTES_PER_CYCLE: f64 = 48.0;
 /// Filling the pipeline at a program's start.
-const PROGRAM_CYCLES: f64 = 600.0;
+pub(super) const PROGRAM_CYCLES: f64 = 600.0;
 /// The totals of one product, and of all, that a thread has 32-bit registers for.
-const MAX_TOTALS: usize = 128;
+pub(super) const MAX_TOTALS: usize = 128;
 const MAX_ALL_TOTALS: usize = 160;
 /// Shared memory that is left for stores and for moving tiles between layouts.
 const SPARE_BYTES: u64 = 16 << 10;
@@ -55,7 +56,10 @@ impl Planner<'_, '_> {
             false => Atom::Scalar,
         };
         let (unsized_lengths, mut candidates) = (self.survey.lengths.clone(), Vec::new());
-        for shape in shapes(self.target) {
+        let pinned = self.pinned_threads().filter(|threads| PRODUCT_THREADS.contains(threads));
+        for shape in
+            shapes(self.target).into_iter().filter(|shape| pinned.is_none_or(|threads| threads == shape.threads))
+        {
             candidates.extend(self.try_shape(&products, shape, matrix_atom));
             self.survey.lengths = unsized_lengths.clone();
         }
@@ -247,7 +251,7 @@ impl Planner<'_, '_> {
 }
 
 /// How long one step keeps a multiprocessor's arithmetic or its shared memory busy.
-fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
+pub(super) fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f64 {
     let held =
         |side: &[_]| f64::from(1 << side.iter().filter(|bit| product.layout.registers.contains(bit)).count());
     let (rows, columns) = (held(&product.rows), held(&product.columns));
@@ -275,7 +279,7 @@ fn shapes(target: &Target) -> Vec<Shape> {
         (&[128, 256, 512, 64], &[true, false])
     };
     let mut shapes = Vec::new();
-    for threads in [256, 128] {
+    for threads in PRODUCT_THREADS {
         for rows in [128, 256, 64, 32, 16] {
             for columns in [256, 128, 64, 32, 16] {
                 // A deep step makes up for a small tile.

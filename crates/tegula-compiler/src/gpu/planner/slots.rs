@@ -6,7 +6,7 @@ use crate::gpu::plan::{Atom, Feed, Method};
 /// For phased barriers, and for the small tiles that reductions exchange.
 const SPARE_BYTES: u64 = 3 << 10;
 /// For one feed, and for all.
-const MAX_SLOTS: usize = 8;
+pub(super) const MAX_SLOTS: usize = 8;
 const MAX_ALL_SLOTS: u64 = 56;
 /// What the hardware takes from each further program's shared memory.
 const RESERVED_BYTES: u64 = 512;
@@ -49,6 +49,10 @@ impl Planner<'_, '_> {
                 growing.into_iter().for_each(|number| self.plan.feeds[number].slots += 1);
             }
         }
+        // Pinned stages may take the room of a multiprocessor's other programs.
+        if self.decide_stages(&looped) && self.shared_bytes() > room {
+            self.plan.resident_programs = self.plan.resident_programs.map(|_| 1);
+        }
     }
 
     pub(super) fn fits_shared_memory(&self) -> bool {
@@ -60,12 +64,12 @@ impl Planner<'_, '_> {
         feed.method != Method::Write && self.scopes.loops_around(self.kernel, feed.first).next().is_some()
     }
 
-    fn shared_bytes(&self) -> u64 {
+    pub(super) fn shared_bytes(&self) -> u64 {
         let slots = self.plan.feeds.iter().map(|feed| feed.slots * feed.slot_bytes());
         self.plan.staging_bytes() + SPARE_BYTES + slots.sum::<u64>()
     }
 
-    fn bytes_of_a_slot_each(&self, feeds: &[usize]) -> u64 {
+    pub(super) fn bytes_of_a_slot_each(&self, feeds: &[usize]) -> u64 {
         feeds.iter().map(|&number| self.plan.feeds[number].slot_bytes()).sum()
     }
 

@@ -19,6 +19,7 @@ pub(crate) struct Gpu {
     id: u64,
     index: usize,
     name: String,
+    model: String,
     card: Arc<Card>,
     target: Target,
     /// Of random plans.
@@ -62,7 +63,8 @@ impl Gpu {
     fn new(index: usize, card: Arc<Card>, target: Target, seed: Option<u64>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { id, index, name: format!("cuda:{index}"), card, target, seed })
+        let model = format!("{}, sm_{}", card.properties().name, target.capability);
+        Arc::new(Self { id, index, name: format!("cuda:{index}"), model, card, target, seed })
     }
 
     pub(super) fn id(&self) -> u64 {
@@ -75,6 +77,10 @@ impl Gpu {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn model(&self) -> &str {
+        &self.model
     }
 
     pub(crate) fn card(&self) -> &Arc<Card> {

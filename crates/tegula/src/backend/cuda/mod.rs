@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 pub(crate) use gpu::Gpu;
 use tegula_compiler::gpu::{self as compiler, Compiled, LaunchProgram, LaunchState};
-use tegula_compiler::{Class, Packed, Packer};
+use tegula_compiler::{Appraisal, Choices, Class, Packed, Packer};
 use tegula_runtime::cuda::{Function, Launch, Queue, TensorMap};
 
 use super::Call;
@@ -58,7 +58,7 @@ impl Variants {
     pub(super) fn explain(&self, gpu: &Gpu, call: Call<'_>) -> Result<Explanation> {
         let mut packed = Packed::default();
         self.pack(call, &mut packed);
-        let planned = compiler::plan(call.ir, &packed.class, gpu.target(), gpu.choices())?;
+        let planned = plan(gpu, call, &packed.class)?;
         let plan = format!("{}, {}", gpu.target().architecture(), planned.describe());
         let Compiled { code: ptx, launches, .. } = planned.compile()?;
         let entries = launches.entries().iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
@@ -74,6 +74,12 @@ impl Variants {
         Ok(explanation.compiled(planned.remarks(), Resources::Gpu(grids), fallbacks))
     }
 
+    pub(super) fn appraise(&self, gpu: &Gpu, call: Call<'_>, choices: Choices) -> Result<Appraisal> {
+        let mut packed = Packed::default();
+        self.pack(call, &mut packed);
+        Ok(compiler::plan(call.ir, &packed.class, gpu.target(), choices)?.appraise(&packed.words))
+    }
+
     #[inline]
     fn pack(&self, call: Call<'_>, packed: &mut Packed) {
         let packer = self.packer.get_or_init(|| Packer::for_gpu(call.ir));
@@ -83,14 +89,17 @@ impl Variants {
     #[inline]
     fn variant(&self, gpu: &Gpu, call: Call<'_>, class: &Class) -> Result<&Variant> {
         let suits = |variant: &Variant| variant.gpu == gpu.id() && variant.class == *class;
-        self.list.find_or_add(suits, || compile(gpu, call.ir, class))
+        self.list.find_or_add(call, suits, || compile(gpu, call, class))
     }
 }
 
+fn plan<'a>(gpu: &'a Gpu, call: Call<'_>, class: &'a Class) -> Result<compiler::Planned<'a>> {
+    call.plan(gpu.choices(), |choices| compiler::plan(call.ir, class, gpu.target(), choices))
+}
+
 #[cold]
-fn compile(gpu: &Gpu, kernel: &tegula_ir::Kernel, class: &Class) -> Result<Variant> {
-    let Compiled { code, launches, .. } =
-        compiler::plan(kernel, class, gpu.target(), gpu.choices())?.compile()?;
+fn compile(gpu: &Gpu, call: Call<'_>, class: &Class) -> Result<Variant> {
+    let Compiled { code, launches, .. } = plan(gpu, call, class)?.compile()?;
     let entries = launches.entries().iter().map(|entry| (entry.name.as_str(), entry.shared_bytes));
     let functions = gpu.card().functions(&code, entries)?;
     Ok(Variant { gpu: gpu.id(), class: class.clone(), launches, functions })
