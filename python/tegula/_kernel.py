@@ -1,11 +1,15 @@
 """The class of every kernel, be it the library's or written in Python."""
 
 import inspect
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native, _report
+from ._errors import ArgumentTypeError, ArgumentValueError
 from ._parameter import Parameter
+
+_UpTo = Mapping[str, int] | Sequence[Mapping[str, int]]
 
 
 class Kernel(_native.Launcher):
@@ -36,6 +40,30 @@ class Kernel(_native.Launcher):
         """Times such a launch against the device's measured ceiling, on copies of the outputs."""
         return _report.benchmark_of(**self._bench(args, kwargs))
 
+    def export(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, *, target: str, up_to: _UpTo = ()
+    ) -> bytes:
+        """Compiles the kernel ahead of time, to a bundle that Rust's `tegula::Bundle` launches without LLVM.
+
+        `args` and `kwargs` are an example call, on any device. It fixes the element types, the constants, and
+        the dimension in which each tensor's elements are adjacent, but no length. `up_to` gives extents their
+        greatest lengths, which the code is planned for. Of several such mappings, put the narrowest first.
+        """
+        return self._export(*_example(args, kwargs), target, _lengths(up_to))
+
+    def export_c(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        target: str,
+        up_to: _UpTo = (),
+        function: str | None = None,
+    ) -> tuple[bytes, str]:
+        """As `export`, but gives an object file and its C header. `function` names the C function."""
+        name = self.__name__ if function is None else function
+        return self._export_c(*_example(args, kwargs), target, _lengths(up_to), name)
+
     def __get__(self, instance: Any, owner: Any = None) -> "Kernel":
         """Makes `help` show a kernel as a function. Like a static method, it binds to nothing."""
         return self
@@ -45,3 +73,21 @@ class Kernel(_native.Launcher):
 
     def __repr__(self) -> str:
         return f"<kernel {self.__module__}.{self.__qualname__}>"
+
+
+def _example(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    # A lone array would be taken apart into its rows.
+    if not isinstance(args, tuple | list):
+        raise ArgumentTypeError(f"`args` must be a tuple of example arguments, not {type(args).__name__}")
+    return tuple(args), dict(kwargs or {})
+
+
+def _lengths(up_to: _UpTo) -> list[list[tuple[str, int]]]:
+    coverages = [up_to] if isinstance(up_to, Mapping) else up_to or [{}]
+    try:
+        lengths = [[(name, operator.index(length)) for name, length in each.items()] for each in coverages]
+    except (AttributeError, TypeError):
+        raise ArgumentTypeError(f"`up_to` must map extents' names to integers, not {up_to!r}") from None
+    if any(not 1 <= length <= 2**48 for each in lengths for _, length in each):
+        raise ArgumentValueError(f"the lengths of `up_to` must be from 1 to 2**48, not {up_to!r}")
+    return lengths

@@ -16,7 +16,13 @@ def generate(ir: str, triple: str, cpu: str, features: str, assembly: bool) -> b
 
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(triple)
+        try:
+            target = llvm.Target.from_triple(triple)
+        except RuntimeError:
+            # Only an export is for another architecture, and setting all of them up takes milliseconds.
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
+            target = llvm.Target.from_triple(triple)
         with (
             target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small") as machine,
             llvm.create_context() as context,

@@ -1,5 +1,6 @@
 """The types of 8 and 4 bits, against `ml_dtypes` and PyTorch."""
 
+import ctypes
 from typing import Any
 
 import ml_dtypes
@@ -16,6 +17,20 @@ NARROW_FLOATS = [*FLOAT8, np.float16, ml_dtypes.bfloat16]
 READ_ONLY = [ml_dtypes.float4_e2m1fn, ml_dtypes.uint4, ml_dtypes.float8_e8m0fnu]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+class Padded:
+    """A tensor whose DLPack flags say that each element has a byte of its own."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.tensor.__dlpack__(**options)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        loan = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(loan + 24).value |= 4
+        return capsule
 
 
 def every_value(dtype: Any) -> Array:
@@ -87,6 +102,8 @@ def test_linear_mxfp4_takes_packed_tensors_and_unpacked_arrays() -> None:
         np.testing.assert_array_equal(y, expected)
     with pytest.raises(tegula.Error, match="last dimension must be contiguous"):
         kernels.linear_mxfp4(x, packed.T, scales, y)
+    with pytest.raises(tegula.Error, match="padded"):
+        kernels.linear_mxfp4(x, Padded(packed), scales, y)
 
 
 def test_the_silu_of_moe_is_pytorchs_for_every_input() -> None:

@@ -8,6 +8,8 @@ use tegula_ir::{AxisOrigin, ExtentId, Kernel, OpKind, TensorId, TensorRole};
 use crate::facts::Facts;
 
 /// A launch's class depends on its arguments alone, never on what ran before.
+///
+/// Whatever code may conclude from one, `export/guard.rs` must check.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Class {
     /// By `ExtentId`.
@@ -32,6 +34,8 @@ pub(crate) struct SizeClass {
     ceiling: u64,
     /// Whether the ceiling is the class's only member.
     is_exact: bool,
+    /// An extent of 1 has a class of its own, except in exported code.
+    excludes_one: bool,
 }
 
 /// How much a GPU's code may depend on an extent. Classes that come to the same code share it.
@@ -69,7 +73,8 @@ impl Detail {
 impl SizeClass {
     pub(crate) fn of(extent: u64) -> Self {
         let fits = |&ceiling: &u64| ceiling >= extent && (ceiling > 1 || extent == 1);
-        Self { ceiling: CEILINGS.into_iter().find(fits).unwrap_or(u64::MAX), is_exact: extent == 1 }
+        let ceiling = CEILINGS.into_iter().find(fits).unwrap_or(u64::MAX);
+        Self { ceiling, is_exact: extent == 1, excludes_one: extent != 1 }
     }
 
     /// Beyond 64, the finer classes end at 1, 1¼ and 1½ times each power of two.
@@ -84,7 +89,16 @@ impl SizeClass {
         let power = extent.next_power_of_two();
         let steps = [power / 8 * 5, power / 4 * 3].into_iter().filter(|_| power > 64);
         let ceiling = steps.into_iter().find(|&ceiling| ceiling >= extent).unwrap_or(power);
-        Self { ceiling, is_exact: detail == Detail::Exact && extent == ceiling }
+        Self { ceiling, is_exact: detail == Detail::Exact && extent == ceiling, ..coarse }
+    }
+
+    /// With every smaller extent too, unless this is exactly 1.
+    pub(crate) fn or_less(self) -> Self {
+        Self { is_exact: self.is_one(), excludes_one: false, ..self }
+    }
+
+    pub(crate) fn excludes_one(self) -> bool {
+        self.excludes_one
     }
 
     pub(crate) fn is_one(self) -> bool {

@@ -5,6 +5,7 @@
 mod choices;
 mod class;
 pub mod cpu;
+pub mod export;
 mod facts;
 mod flatten;
 pub mod gpu;

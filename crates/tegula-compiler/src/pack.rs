@@ -46,7 +46,6 @@ pub struct Packer {
 #[derive(Clone, Debug)]
 enum Classes {
     Cpu {
-        /// Somewhat less than the largest cache, which starts to miss well before it is full.
         cache_bytes: u64,
     },
     Gpu {
@@ -62,9 +61,14 @@ pub struct Packed {
     pub class: Class,
 }
 
+/// Somewhat less than the largest cache, which starts to miss well before it is full.
+pub(crate) fn usable_cache_bytes(target: &cpu::Target) -> u64 {
+    target.last_level_bytes / 8 * 5
+}
+
 impl Packer {
     pub fn new(kernel: &Kernel, target: &cpu::Target) -> Self {
-        Self::with(kernel, |_| Classes::Cpu { cache_bytes: target.last_level_bytes / 8 * 5 })
+        Self::with(kernel, |_| Classes::Cpu { cache_bytes: usable_cache_bytes(target) })
     }
 
     pub fn for_gpu(kernel: &Kernel) -> Self {

@@ -3,6 +3,8 @@
 //! Each kernel takes its inputs, then its outputs, then its scalars. Tensors may have any strides. `f16` and
 //! `bf16` are computed in `f32`.
 
+#![warn(missing_docs)]
+
 mod activation;
 mod attention;
 pub mod catalogue;

@@ -92,7 +92,7 @@ impl Kernel {
             graph::refuse_while_recording(device, "a launch on another stream")?;
             let gpu = device.gpu_for_streams()?;
             // SAFETY: the caller vouches for the stream and the memory, and `with_call` has checked the rest.
-            unsafe { traced.compiled.cuda.launch(gpu, call, &mut gpu.queue(stream.0)?) }
+            unsafe { traced.compiled.queue(gpu, call, &mut gpu.queue(stream.0)?) }
         })
     }
 

@@ -1,15 +1,20 @@
 //! A tile language and JIT compiler for tensor kernels.
 
+#![warn(missing_docs)]
+
 // `#[kernel]` names this crate as its users do.
 extern crate self as tegula;
 
 mod arg;
 mod backend;
+#[cfg(feature = "candle")]
+pub mod candle;
 mod chain;
 mod device;
 mod element;
 mod error;
 mod explanation;
+mod export;
 mod gate;
 mod graph;
 mod kernel;
@@ -29,6 +34,7 @@ pub use device::Device;
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use explanation::Explanation;
+pub use export::{Bundle, CExport, Coverage};
 pub use gate::{Comparison, Decision, Finding, Gate, Scenario, Verdict};
 pub use graph::Graph;
 pub use half::{bf16, f16};
@@ -86,6 +92,10 @@ struct GateManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/tuning.md")]
 struct TuningManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/export.md")]
+struct ExportManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

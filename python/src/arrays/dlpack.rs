@@ -83,6 +83,9 @@ pub(super) fn borrow(
             ImportedDlpack::Versioned(managed) => describe(object, managed.tensor(), array),
         }
     }?;
+    if array.dtype == DType::F4E2M1 && loan.flags().contains(DlpackFlags::IS_SUBBYTE_TYPE_PADDED) {
+        return Err(Refusal::value("holds 4-bit floats that are padded, and not packed in pairs"));
+    }
     array.loan = Some(loan);
     Ok(())
 }

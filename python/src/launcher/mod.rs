@@ -3,6 +3,7 @@
 //! The library's kernels and those written in Python differ only in their [`Source`]. A method that takes a launch's
 //! arguments starts with [`Launcher::prepare`], and so serves both.
 
+mod export;
 mod guards;
 mod outputs;
 mod prepared;
@@ -69,6 +70,34 @@ impl Launcher {
     #[pyo3(signature = (*args, **kwargs))]
     fn check(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
         self.with_arguments(args, kwargs, |kernel, args| kernel.check(args))
+    }
+
+    /// The bytes of a bundle.
+    fn _export(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+        target: &str,
+        lengths: Vec<export::Lengths>,
+    ) -> PyResult<Vec<u8>> {
+        let mut example = Prepared::new(args.py(), &self.signature);
+        self.prepare(args, kwargs, &mut example)?;
+        export::like(&example, &lengths, |kernel, coverages| kernel.export(target, coverages))
+    }
+
+    /// An object for C, and its header.
+    fn _export_c(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: Option<&Bound<'_, PyDict>>,
+        target: &str,
+        lengths: Vec<export::Lengths>,
+        function: &str,
+    ) -> PyResult<(Vec<u8>, String)> {
+        let mut example = Prepared::new(args.py(), &self.signature);
+        self.prepare(args, kwargs, &mut example)?;
+        let made = export::like(&example, &lengths, |kernel, all| kernel.export_c(target, all, function))?;
+        Ok((made.object().to_vec(), made.header().to_owned()))
     }
 
     /// Takes the name of a type, or `None`, for each parameter, and fills in those of the outputs.

@@ -127,7 +127,7 @@ fn add_convolved_sides(request: &Request, lengths: &mut HashMap<String, usize>, 
 }
 
 /// The combination of types that agrees with `known` and has the most f32, or failing that bf16.
-fn dtypes(entry: &Entry, known: &[Option<DType>]) -> Option<&'static [DType]> {
+pub(crate) fn dtypes(entry: &Entry, known: &[Option<DType>]) -> Option<&'static [DType]> {
     let agrees =
         |dtypes: &&[DType]| dtypes.iter().zip(known).all(|(&dtype, known)| known.unwrap_or(dtype) == dtype);
     entry.dtypes().filter(agrees).max_by_key(|dtypes| {

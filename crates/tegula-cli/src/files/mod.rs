@@ -13,6 +13,7 @@ mod suffix;
 
 pub(crate) use destination::{Destination, save_all};
 pub(crate) use document::Document;
+pub(crate) use replace::save_together;
 pub(crate) use source::Reader;
 pub(crate) use suffix::{Suffix, parse_dtype};
 

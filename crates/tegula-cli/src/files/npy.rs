@@ -166,7 +166,10 @@ fn parse_type(description: &str, stated: Option<DType>) -> Result<(DType, ByteOr
                 .help("add their type to the argument: `:f8e4m3`, `:f8e5m2`, `:f4e2m1`, `:u4` or `:e8m0`")
         })?,
         Some(&(dtype, _)) => dtype,
-        None => super::parse_dtype(code).ok_or_else(|| unsupported_type(description, code))?,
+        // NumPy also takes a type's whole name. Its short ones count bytes, so `f16` is not ours.
+        None => super::parse_dtype(code)
+            .filter(|_| ["bool", "int", "uint", "float", "bfloat"].iter().any(|kind| code.starts_with(kind)))
+            .ok_or_else(|| unsupported_type(description, code))?,
     };
     Ok((dtype, byte_order))
 }

@@ -1,7 +1,7 @@
 //! Replaces files so that a failure leaves every one of them as it was.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempPath};
@@ -101,6 +101,24 @@ pub(super) fn commit(replacements: Vec<Replacement>) -> Result<()> {
     Ok(())
 }
 
+/// Gives each file its contents, or none of them.
+pub(crate) fn save_together(files: &[(&Path, &[u8])]) -> Result<()> {
+    let prepare = |path: &Path, contents: &[u8]| -> Result<Replacement> {
+        let target = resolve(path)?;
+        if target.exists() && !target.is_file() {
+            return Err(error!("this is not a plain file"));
+        }
+        let mut replacement = Replacement::new(&target)?;
+        replacement.file().write_all(contents)?;
+        replacement.file().sync_all()?;
+        Ok(replacement)
+    };
+    let prepared = files
+        .iter()
+        .map(|&(path, contents)| prepare(path, contents).map_err(|error| error.about(path.display())));
+    commit(prepared.collect::<Result<_>>()?)
+}
+
 fn back_up(target: &Path) -> io::Result<TempPath> {
     let link_or_copy = |backup: &Path| match fs::hard_link(target, backup) {
         Err(cause) if cause.kind() != ErrorKind::AlreadyExists => fs::copy(target, backup).map(drop),
@@ -126,8 +144,6 @@ fn undo(target: &Path, backup: Option<TempPath>, error: Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     #[test]

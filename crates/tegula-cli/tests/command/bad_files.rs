@@ -47,6 +47,7 @@ fn elements_that_no_kernel_takes() {
         folder
             .fails(&format!("run copy x=unsupported.npz:{name} y=y.npy"), &["unsupported.npz", name, cause]);
     }
+    check("x.npy", typed_npy("<f16", &[1, 1], &[0; 16]), "extended-precision");
     let header = r#"{"x":{"dtype":"C64","shape":[1,1],"data_offsets":[0,8]}}"#;
     check("x.safetensors", raw_safetensors(header, &[0; 8]), "C64");
 }

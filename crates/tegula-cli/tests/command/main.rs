@@ -5,6 +5,7 @@ mod bench;
 #[cfg(target_os = "linux")]
 mod drivers;
 mod exchange;
+mod export;
 mod gate;
 mod inspect;
 mod reading;

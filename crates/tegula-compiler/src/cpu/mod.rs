@@ -9,6 +9,7 @@ mod target;
 mod vectors;
 
 pub use abi::ENTRY_SYMBOL;
+pub(crate) use llvm::emit;
 pub use target::{Isa, Target};
 use tegula_ir::{Diagnostic, Kernel};
 
@@ -93,9 +94,13 @@ impl Planned<'_> {
 
     /// LLVM IR that defines [`ENTRY_SYMBOL`].
     pub fn llvm_ir(&self) -> Result<String, Diagnostic> {
+        Ok(emit(&[(ENTRY_SYMBOL, &self.program()?)], self.target))
+    }
+
+    pub(crate) fn program(&self) -> Result<machine::Program, Diagnostic> {
         let program = lower::lower(&self.survey(), &self.plan, self.target);
         machine::verify(&program)?;
-        Ok(llvm::emit(&program, self.target))
+        Ok(program)
     }
 
     fn survey(&self) -> Survey<'_> {

@@ -1,5 +1,7 @@
 //! The host's part of a launch: the Machine IR outside the entries, in a form that is quick to interpret.
 
+mod portable;
+
 use std::collections::HashMap;
 
 use smallvec::SmallVec;

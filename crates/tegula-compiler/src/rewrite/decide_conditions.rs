@@ -37,7 +37,7 @@ pub(crate) fn decide_conditions(original: &Kernel, class: &Class) -> Kernel {
 fn outcomes(kernel: &Kernel, class: &Class) -> HashMap<Value, bool> {
     let lengths = Lengths::new(kernel, class, &Forms::of(kernel));
     // An extent of 1 has a class of its own, which the bounds of the others do not show.
-    let is_never_one = |value| matches!(kernel.definition(value), Some(&OpKind::Extent(extent)) if !class.size(extent).is_one());
+    let is_never_one = |value| matches!(kernel.definition(value), Some(&OpKind::Extent(extent)) if class.size(extent).excludes_one());
     let mut outcomes = HashMap::<Value, bool>::new();
     for op in kernel.body.ops.iter().map(|&id| &kernel.ops[id]) {
         let OpKind::Map(function, operands) = &op.kind else { continue };

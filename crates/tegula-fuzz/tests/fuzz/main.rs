@@ -2,6 +2,7 @@
 
 mod cases;
 mod compiled;
+mod exported;
 mod gpu;
 mod seeds;
 mod wgpu;

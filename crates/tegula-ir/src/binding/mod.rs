@@ -303,7 +303,8 @@ fn check_scalar(kernel: &Kernel, scalar: ScalarId, given: Scalar) -> Result<(), 
     Err(errors::wrong_dtype(kernel, &definition.name, definition.dtype, given.dtype()))
 }
 
-fn inner_extents(kernel: &Kernel) -> impl Iterator<Item = Value> {
+/// The computed extents that no argument has.
+pub fn inner_extents(kernel: &Kernel) -> impl Iterator<Item = Value> {
     let scratch = kernel.tensors.values().filter(|tensor| tensor.role == TensorRole::Scratch);
     let whole_axes = kernel.axes.values().filter(|axis| axis.origin == AxisOrigin::Whole);
     let extents =

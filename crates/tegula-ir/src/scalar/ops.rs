@@ -99,6 +99,23 @@ impl Elementwise {
         }
     }
 
+    /// Whether the last operand may have this type.
+    pub fn is_defined_on(self, dtype: DType) -> bool {
+        use {BinaryOp as B, Elementwise as E, UnaryOp as U};
+        match self {
+            E::Select | E::Cast(_) | E::SaturatingCast(_) => true,
+            E::Bitcast(to) => to.bits() == dtype.bits() && to != DType::Bool,
+            _ if dtype.is_narrow_float() => false,
+            E::Compare(_) | E::Binary(B::Minimum | B::Maximum) => true,
+            E::Unary(U::Not) | E::Binary(B::And | B::Or | B::Xor) => !dtype.is_float(),
+            E::Binary(B::Rem | B::Shl | B::Shr) => dtype.is_integer(),
+            E::Unary(U::Floor | U::Ceil | U::RoundTiesEven | U::Sqrt) | E::Math(_) => dtype.is_float(),
+            E::Unary(U::Neg | U::Abs) | E::Binary(B::Add | B::Sub | B::Mul | B::Div) | E::MulAdd => {
+                dtype != DType::Bool
+            }
+        }
+    }
+
     /// The result's type, given the type of the last operand.
     pub fn result_dtype(self, last_operand: DType) -> DType {
         match self {

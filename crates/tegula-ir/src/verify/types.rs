@@ -2,8 +2,8 @@
 
 use super::{Checked, ensure};
 use crate::{
-    Access, AxisSet, BinaryOp, Combination, DType, Elementwise, Kernel, Op, OpKind, ReduceOp, Region,
-    TensorRole, UnaryOp, Value, Write,
+    Access, AxisSet, Combination, DType, Elementwise, Kernel, Op, OpKind, ReduceOp, Region, TensorRole,
+    Value, Write,
 };
 
 type TileType = (DType, AxisSet);
@@ -139,24 +139,8 @@ fn check_map(kernel: &Kernel, op: Elementwise, operands: &[Value]) -> Checked<DT
         let is_condition = op == Elementwise::Select && place == 0;
         check_dtype(kernel, operand, if is_condition { DType::Bool } else { dtype })?;
     }
-    ensure!(is_defined_on(op, dtype), "{op:?} is not defined on {dtype}");
+    ensure!(op.is_defined_on(dtype), "{op:?} is not defined on {dtype}");
     Ok(op.result_dtype(dtype))
-}
-
-fn is_defined_on(op: Elementwise, dtype: DType) -> bool {
-    use {BinaryOp as B, Elementwise as E, UnaryOp as U};
-    match op {
-        E::Select | E::Cast(_) | E::SaturatingCast(_) => true,
-        E::Bitcast(to) => to.bits() == dtype.bits() && to != DType::Bool,
-        _ if dtype.is_narrow_float() => false,
-        E::Compare(_) | E::Binary(B::Minimum | B::Maximum) => true,
-        E::Unary(U::Not) | E::Binary(B::And | B::Or | B::Xor) => !dtype.is_float(),
-        E::Binary(B::Rem | B::Shl | B::Shr) => dtype.is_integer(),
-        E::Unary(U::Floor | U::Ceil | U::RoundTiesEven | U::Sqrt) | E::Math(_) => dtype.is_float(),
-        E::Unary(U::Neg | U::Abs) | E::Binary(B::Add | B::Sub | B::Mul | B::Div) | E::MulAdd => {
-            dtype != DType::Bool
-        }
-    }
 }
 
 /// `element` is the fill of a load or the value of a store.

@@ -60,7 +60,6 @@ functions! {
     fn LLVMGetBufferSize(Handle) -> usize;
     fn LLVMDisposeMemoryBuffer(Handle);
 
-    fn LLVMParseIRInContext(Handle, Handle, *mut Handle, *mut Message) -> Status;
     fn LLVMSetTarget(Handle, Text);
     fn LLVMSetModuleDataLayout(Handle, Handle);
     fn LLVMVerifyModule(Handle, c_int, *mut Message) -> Status;
@@ -80,9 +79,26 @@ functions! {
     fn LLVMTargetMachineEmitToMemoryBuffer(Handle, Handle, c_int, *mut Message, *mut Handle) -> Status;
 }
 
+/// LLVM 22 deprecates the function that disposes of its buffer, for one that does not.
+pub(super) struct Parser {
+    pub(super) parse: unsafe extern "C" fn(Handle, Handle, *mut Handle, *mut Message) -> Status,
+    pub(super) takes_buffer: bool,
+}
+
+impl Parser {
+    fn look_up(library: &Library) -> Result<Self, String> {
+        let named = |name, takes_buffer| {
+            // SAFETY: both functions have this signature.
+            unsafe { function(library, name) }.map(|parse| Self { parse, takes_buffer })
+        };
+        named("LLVMParseIRInContext2", false).or_else(|_| named("LLVMParseIRInContext", true))
+    }
+}
+
 /// A loaded library.
 pub(super) struct Api {
     pub(super) functions: Functions,
+    pub(super) parser: Parser,
     pub(super) version: [u32; 3],
     library: Library,
     targets: OnceLock<Vec<Architecture>>,
@@ -96,10 +112,10 @@ impl Api {
         let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL) }
             .map_err(|error| error.source().map_or_else(|| error.to_string(), ToString::to_string))?;
         let version = version(&library)?;
-        let functions = Functions::look_up(&library)?;
+        let (functions, parser) = (Functions::look_up(&library)?, Parser::look_up(&library)?);
         // SAFETY: the handler is a function of this crate, and may be called on any thread.
         unsafe { (functions.LLVMInstallFatalErrorHandler)(supervise::on_fatal_error) };
-        Ok(Box::leak(Box::new(Self { functions, version, library, targets: OnceLock::new() })))
+        Ok(Box::leak(Box::new(Self { functions, parser, version, library, targets: OnceLock::new() })))
     }
 
     /// Makes sure that the library is ready to generate code for `architecture`.

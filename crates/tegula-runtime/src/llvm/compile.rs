@@ -46,7 +46,7 @@ impl Compilation {
             (llvm.LLVMContextSetDiagnosticHandler)(context.handle, on_diagnostic, state);
             context
         };
-        let module = self.parse(llvm, &context)?;
+        let module = self.parse(api, &context)?;
         self.retarget_and_verify(llvm, &module, &machine)?;
         optimise(llvm, &module, &machine)?;
         let code = self.emit(llvm, &module, &machine)?;
@@ -78,16 +78,15 @@ impl Compilation {
         }
     }
 
-    fn parse(&self, llvm: &Functions, context: &Owned) -> Result<Owned, String> {
-        let mut module = ptr::null_mut();
-        // SAFETY: the buffer borrows text that ends in the NUL which the lexer needs, and the parser
-        // disposes of the buffer whether or not it succeeds.
+    fn parse(&self, api: &Api, context: &Owned) -> Result<Owned, String> {
+        let (llvm, mut module) = (&api.functions, ptr::null_mut());
+        // SAFETY: the buffer borrows text that ends in the NUL which the lexer needs. A parser that takes
+        // the buffer disposes of it whether or not it succeeds.
         unsafe {
             let (text, length) = (self.ir.as_ptr(), self.ir.count_bytes());
             let buffer = (llvm.LLVMCreateMemoryBufferWithMemoryRange)(text, length, c"kernel".as_ptr(), 1);
-            checked(llvm, |message| {
-                (llvm.LLVMParseIRInContext)(context.handle, buffer, &mut module, message)
-            })?;
+            let _ours = (!api.parser.takes_buffer).then(|| Owned::new(buffer, llvm.LLVMDisposeMemoryBuffer));
+            checked(llvm, |message| (api.parser.parse)(context.handle, buffer, &mut module, message))?;
             Ok(Owned::new(module, llvm.LLVMDisposeModule))
         }
     }

@@ -124,7 +124,7 @@ fn compile(call: Call<'_>, class: &Class, target: &Target) -> Result<Variant> {
     })
 }
 
-fn request<'a>(ir: &'a str, target: &Target, output: Output) -> Request<'a> {
+pub(crate) fn request<'a>(ir: &'a str, target: &Target, output: Output) -> Request<'a> {
     let isa = target.isa;
     Request { ir, triple: isa.triple(), cpu: isa.llvm_cpu(), features: isa.llvm_features(), output }
 }
@@ -169,15 +169,20 @@ fn target() -> Result<&'static Target> {
     TARGET.get_or_init(describe).as_ref().map_err(Error::clone)
 }
 
-fn choose_isa() -> Result<Isa> {
+/// Each with its name and the features that it needs, the widest first.
+pub(crate) const INSTRUCTION_SETS: [(Isa, &str, &[Feature]); 3] = {
     use Feature::{Avx2, Avx512Bw, Avx512Dq, Avx512F, Avx512Vl, Bmi2, F16c, Fma, Neon};
-    let choices: [(Isa, &str, &[Feature]); 3] = [
+    [
         (Isa::Avx512, "avx512", &[Avx2, Fma, F16c, Bmi2, Avx512F, Avx512Vl, Avx512Bw, Avx512Dq]),
         (Isa::Avx2, "avx2", &[Avx2, Fma, F16c, Bmi2]),
         (Isa::Neon, "neon", &[Neon]),
-    ];
-    let usable =
-        || choices.iter().filter(|(.., needs)| needs.iter().all(|&feature| Cpu::host().has(feature)));
+    ]
+};
+
+fn choose_isa() -> Result<Isa> {
+    let usable = || {
+        INSTRUCTION_SETS.iter().filter(|(.., needs)| needs.iter().all(|&feature| Cpu::host().has(feature)))
+    };
     let wanted = std::env::var_os(ISA_SETTING).filter(|name| !name.is_empty());
     let chosen =
         usable().find(|(_, name, _)| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name)));

@@ -2,14 +2,16 @@
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+pub(crate) mod exported;
 mod reference;
 mod variant_list;
 pub(crate) mod wgpu;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tegula_compiler::{Appraisal, Choices};
 use tegula_ir::Argument;
+use tegula_runtime::cuda::Queue;
 
 use self::cuda::Gpu;
 use self::wgpu::Wgpu;
@@ -41,6 +43,8 @@ pub(crate) struct Compiled {
     cpu: cpu::Variants,
     pub(crate) cuda: cuda::Variants,
     wgpu: wgpu::Variants,
+    /// The code of a [`Bundle`](crate::Bundle), whose kernel has no body to compile.
+    pub(crate) exported: OnceLock<exported::Exported>,
 }
 
 impl Backend {
@@ -137,6 +141,10 @@ impl Compiled {
     /// The tensors must be on `backend`. Until the work is done, their elements must be readable, and those of
     /// outputs writable. In host memory, nobody else may write them meanwhile, or read the outputs.
     pub(crate) unsafe fn launch(&self, backend: &Backend, call: Call<'_>) -> Result<()> {
+        if let Some(exported) = self.exported.get() {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { exported.launch(backend, call) };
+        }
         match backend {
             // SAFETY: the caller's promise is the same.
             Backend::Cpu => unsafe { self.cpu.launch(call) },
@@ -150,8 +158,23 @@ impl Compiled {
         }
     }
 
+    /// # Safety
+    ///
+    /// The queue and the tensors must be `gpu`'s, and their elements stay allocated until the work has run.
+    pub(crate) unsafe fn queue(&self, gpu: &Gpu, call: Call<'_>, queue: &mut Queue<'_>) -> Result<()> {
+        match self.exported.get() {
+            // SAFETY: the caller's promise is the same.
+            Some(exported) => unsafe { exported.queue(gpu, call, queue) },
+            // SAFETY: as above.
+            None => unsafe { self.cuda.launch(gpu, call, queue) },
+        }
+    }
+
     /// Compiles what a launch would need.
     pub(crate) fn prepare(&self, backend: &Backend, call: Call<'_>) -> Result<()> {
+        if let Some(exported) = self.exported.get() {
+            return exported.prepare(backend, call);
+        }
         match backend {
             Backend::Cpu => self.cpu.prepare(call),
             Backend::Cuda(gpu) => self.cuda.prepare(gpu, call),

@@ -90,7 +90,7 @@ impl Step {
         match *self {
             Self::Launch(ref launch) => {
                 // SAFETY: the caller's promise is the same.
-                launch.with_call(|compiled, call| unsafe { compiled.cuda.launch(gpu, call, queue) })
+                launch.with_call(|compiled, call| unsafe { compiled.queue(gpu, call, queue) })
             }
             // SAFETY: as above.
             Self::Clear { start, bytes } => Ok(unsafe { queue.zero(start.addr() as u64, bytes as u64) }?),

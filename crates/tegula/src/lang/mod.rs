@@ -19,6 +19,7 @@ mod combine;
 mod control;
 mod custom;
 mod debug;
+#[doc(hidden)]
 pub mod generated;
 mod math;
 mod memory;

@@ -18,6 +18,7 @@ struct Entry {
 }
 
 impl TraceTable {
+    /// A table with no kernels.
     pub const fn new() -> Self {
         Self(OnceLock::new())
     }

@@ -3,6 +3,8 @@
 mod exclusive;
 mod gather;
 mod layout;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod packed;
 mod shared;
 mod window;

@@ -41,8 +41,13 @@ impl<'a> Window<'a> {
                 )));
             }
         }
+        Self::on_host(slice.cast::<T>().wrapping_add(offset), layout)
+    }
+
+    /// The layout counts Rust's values, of which a 4-bit one takes a whole byte.
+    pub(super) fn on_host<T: Element>(address: *mut T, layout: Layout) -> Result<Self> {
         let layout = if T::DTYPE.is_packed() { layout.low_halves()? } else { layout };
-        Ok(Self { device: None, owner: None, address: slice.cast::<T>().wrapping_add(offset).cast(), layout })
+        Ok(Self { device: None, owner: None, address: address.cast(), layout })
     }
 
     pub(super) fn on_device<T>(device: &'a Device, address: *mut T, layout: Layout) -> Result<Self> {

@@ -58,6 +58,16 @@ fn views_allocate_nothing() {
 }
 
 #[test]
+fn launching_a_bundle_allocates_nothing() {
+    let bundle = crate::export::load(&pair_sums_kernel().export(crate::export::HOST_TARGET, &[]).unwrap());
+    let (bundle, device) = (bundle.unwrap(), Device::cpu().unwrap());
+    let x = Tensor::<f32>::zeros(&device, [4, 6]).unwrap();
+    let mut y = Tensor::<f32>::zeros(&device, [4, 3]).unwrap();
+    let launch = || bundle.launch(&mut [Arg::input(&x), Arg::output(&mut y), Arg::scalar(2.0f32)]);
+    assert_eq!(warm_allocations(launch), 0);
+}
+
+#[test]
 fn checking_arguments_allocates_nothing() {
     let kernel = pair_sums_kernel();
     let ir = tegula::__private::kernel_ir(&kernel).unwrap();

@@ -4,6 +4,7 @@ mod allocations;
 mod common;
 mod cuda;
 mod explaining;
+mod export;
 mod gate;
 mod graphs;
 mod hazards;
@@ -14,6 +15,8 @@ mod low_precision;
 mod lowering;
 mod math_functions;
 mod measuring;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod numbers;
 mod overlap;
 mod pipelines;

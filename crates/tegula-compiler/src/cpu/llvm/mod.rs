@@ -14,35 +14,31 @@ use std::collections::{BTreeSet, HashMap};
 use tegula_ir::DType;
 
 use self::syntax::{Operand, type_name};
-use super::{ENTRY_SYMBOL, Isa, Target};
+use super::{Isa, Target};
 use crate::machine::{Expr, Program, Reg, Type, ZERO_BYTES};
 
-pub(crate) fn emit(program: &Program, target: &Target) -> String {
-    let mut emitter = Emitter {
-        program,
-        isa: target.isa,
-        function: Function::default(),
-        finished: String::new(),
-        declarations: BTreeSet::new(),
-        names: 0,
-    };
-    emitter.define_function(
-        &format!("i32 @{ENTRY_SYMBOL}"),
-        &emitter.operands(&program.body.params),
-        |this| {
+/// One module that defines each program under its symbol.
+pub(crate) fn emit(programs: &[(&str, &Program)], target: &Target) -> String {
+    let (mut finished, mut declarations, mut names) = (String::new(), BTreeSet::new(), 0);
+    for &(symbol, program) in programs {
+        let function = Function::default();
+        let mut emitter =
+            Emitter { symbol, program, isa: target.isa, function, finished, declarations, names };
+        emitter.define_function(&format!("i32 @{symbol}"), &emitter.operands(&program.body.params), |this| {
             this.block(&program.body);
             this.line("ret i32 0");
-        },
-    );
-    let Emitter { finished, declarations, .. } = emitter;
+        });
+        Emitter { finished, declarations, names, .. } = emitter;
+        let tables =
+            program.regs.iter().filter_map(|(reg, def)| define_table(symbol, reg, def.expr.as_ref()?));
+        declarations.extend(tables);
+    }
     let declarations: String = declarations.into_iter().map(|declaration| declaration + "\n").collect();
-    let tables: String =
-        program.regs.iter().filter_map(|(reg, def)| define_table(reg, def.expr.as_ref()?)).collect();
     let features = if target.multiplies_bf16_pairs { "\"target-features\"=\"+avx512bf16\" " } else { "" };
     let bits = target.isa.vector_bytes() * 8;
     format!(
         "{finished}{declarations}\n\
-         {tables}@zeros = private constant [{ZERO_BYTES} x i8] zeroinitializer, align 64\n\
+         @zeros = private constant [{ZERO_BYTES} x i8] zeroinitializer, align 64\n\
          attributes #0 = {{ nounwind {features}\"tune-cpu\"=\"{}\" \"min-legal-vector-width\"=\"{bits}\" \
          \"prefer-vector-width\"=\"{bits}\" \"probe-stack\"=\"inline-asm\" \"no-builtins\" }}\n\
          !0 = !{{i32 1}}\n",
@@ -50,13 +46,14 @@ pub(crate) fn emit(program: &Program, target: &Target) -> String {
     )
 }
 
-fn define_table(reg: Reg, expr: &Expr) -> Option<String> {
+fn define_table(symbol: &str, reg: Reg, expr: &Expr) -> Option<String> {
     let Expr::Table(bytes) = expr else { return None };
     let text: String = bytes.iter().map(|byte| format!("\\{byte:02X}")).collect();
-    Some(format!("@{reg} = private constant [{} x i8] c\"{text}\", align 64\n", bytes.len()))
+    Some(format!("@{symbol}.{reg} = private constant [{} x i8] c\"{text}\", align 64", bytes.len()))
 }
 
 struct Emitter<'a> {
+    symbol: &'a str,
     program: &'a Program,
     isa: Isa,
     function: Function,
@@ -141,7 +138,7 @@ impl Emitter<'_> {
         match &self.program.regs[reg].expr {
             Some(Expr::Constant(value)) => syntax::constant(*value, ty.lanes()),
             Some(Expr::Zeros) => Operand::new("ptr", "@zeros"),
-            Some(Expr::Table(_)) => Operand::new("ptr", format!("@{reg}")),
+            Some(Expr::Table(_)) => Operand::new("ptr", format!("@{}.{reg}", self.symbol)),
             Some(Expr::Iota) => syntax::lane_list(ty.dtype(), 0..ty.lanes()),
             _ => self
                 .function

@@ -125,7 +125,7 @@ impl Finder<'_, '_> {
         let tensor = &kernel.tensors[access.tensor];
         if let Write::Atomic(update) = write
             && tensor.dtype.is_float()
-            && (update != ReduceOp::Sum || (tensor.dtype == DType::BF16 && !self.target.is_hopper()))
+            && (update != ReduceOp::Sum || !self.target.adds_atomically(tensor.dtype))
         {
             let cause = format!("the card has no such atomic instruction for {}", tensor.dtype);
             self.found.add(id, format!("each update of `{}` retries a swap", tensor.name), cause);

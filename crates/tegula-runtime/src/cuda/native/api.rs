@@ -1,22 +1,18 @@
-//! The functions of `libcuda`.
-//!
-//! The types are `cudarc`'s, and each signature is checked against its binding as this compiles. The calls go
-//! through a table of our own, because its functions panic if the library or a symbol is missing, and return an
-//! enum that lacks the codes of newer drivers.
+//! The functions of `libcuda`, looked up at run time, so that a missing library or symbol is only an error.
 
 use std::ffi::{CStr, c_char, c_int, c_uchar, c_uint, c_ulonglong, c_void};
 use std::ptr;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{
-    self, CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUfunction_attribute,
-    CUgraph, CUgraphExec, CUgraphNode, CUhostFn, CUjit_option, CUmemPool_attribute, CUmemPoolProps,
-    CUmemoryPool, CUmodule, CUresult, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus, CUtensorMap,
+use libloading::Library;
+
+use super::sys::{
+    CUcontext, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent, CUfunction, CUfunction_attribute, CUgraph,
+    CUgraphExec, CUgraphNode, CUhostFn, CUjit_option, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool,
+    CUmodule, CUresult, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus, CUtensorMap,
     CUtensorMapDataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave, CUtensorMapL2promotion,
     CUtensorMapSwizzle, CUuserObject,
 };
-use libloading::Library;
-
 use crate::Error;
 use crate::cuda::forked;
 use crate::fork::{count_forks, forks};
@@ -47,7 +43,16 @@ macro_rules! functions {
             forks: u64,
         }
 
-        $(const _: unsafe fn($($parameter),*) -> CUresult = sys::$name;)*
+        /// It compiles only if `cudarc` has each function, with as many parameters and each of the same size.
+        #[cfg(test)]
+        #[allow(dead_code, clippy::missing_transmute_annotations, clippy::useless_transmute)]
+        fn check_signatures() {
+            fn any<T>() -> T {
+                unreachable!()
+            }
+            // SAFETY: nothing calls this.
+            unsafe { $(cudarc::driver::sys::$name($(std::mem::transmute(any::<$parameter>())),*);)* }
+        }
 
         impl Api {
             fn find(library: &'static Library) -> Result<Self, Error> {
@@ -195,24 +200,20 @@ unsafe fn symbol<F: Copy>(library: &'static Library, name: &str) -> Result<F, Er
 
 #[cold]
 fn failure(function: &str, status: Status) -> Error {
-    use CUresult::{
-        CUDA_ERROR_ASSERT, CUDA_ERROR_ECC_UNCORRECTABLE, CUDA_ERROR_HARDWARE_STACK_ERROR,
-        CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_INVALID_ADDRESS_SPACE,
-        CUDA_ERROR_INVALID_PC, CUDA_ERROR_LAUNCH_FAILED, CUDA_ERROR_LAUNCH_TIMEOUT,
-        CUDA_ERROR_MISALIGNED_ADDRESS,
-    };
     // After one of these, the driver fails every call with it.
     let lasting = [
-        CUDA_ERROR_ASSERT,
-        CUDA_ERROR_ECC_UNCORRECTABLE,
-        CUDA_ERROR_HARDWARE_STACK_ERROR,
-        CUDA_ERROR_ILLEGAL_ADDRESS,
-        CUDA_ERROR_ILLEGAL_INSTRUCTION,
-        CUDA_ERROR_INVALID_ADDRESS_SPACE,
-        CUDA_ERROR_INVALID_PC,
-        CUDA_ERROR_LAUNCH_FAILED,
-        CUDA_ERROR_LAUNCH_TIMEOUT,
-        CUDA_ERROR_MISALIGNED_ADDRESS,
+        CUresult::CUDA_ERROR_ASSERT,
+        CUresult::CUDA_ERROR_ECC_UNCORRECTABLE,
+        CUresult::CUDA_ERROR_EXTERNAL_DEVICE,
+        CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR,
+        CUresult::CUDA_ERROR_ILLEGAL_ADDRESS,
+        CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION,
+        CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE,
+        CUresult::CUDA_ERROR_INVALID_PC,
+        CUresult::CUDA_ERROR_LAUNCH_FAILED,
+        CUresult::CUDA_ERROR_LAUNCH_TIMEOUT,
+        CUresult::CUDA_ERROR_MISALIGNED_ADDRESS,
+        CUresult::CUDA_ERROR_MPS_CLIENT_TERMINATED,
     ];
     let mut text = ptr::null();
     // SAFETY: the function gives a static string, or null for a code that it does not know.

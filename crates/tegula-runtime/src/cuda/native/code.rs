@@ -3,12 +3,11 @@
 use std::ffi::{CStr, CString, c_int};
 use std::ptr;
 
-use cudarc::driver::sys::{
+use super::api::call;
+use super::sys::{
     CUfunction_attribute, CUjit_option, CUresult, CUtensorMap, CUtensorMapDataType, CUtensorMapFloatOOBfill,
     CUtensorMapInterleave, CUtensorMapL2promotion, CUtensorMapSwizzle,
 };
-
-use super::api::call;
 use super::{Native, handle};
 use crate::Error;
 use crate::cuda::{Function, Module, TensorMap, Usage};
@@ -118,11 +117,11 @@ impl Native {
             return Err(impossible());
         }
         let (_current, element_strides) = (self.enter()?, [1_u32; 5]);
-        let mut encoded = Aligned(CUtensorMap { opaque: [0; 16] });
+        let mut encoded = CUtensorMap([0; 128]);
         // SAFETY: each array has room for the rank. The address is not read.
         let status = unsafe {
             (self.api.cuTensorMapEncodeTiled)(
-                &raw mut encoded.0,
+                &raw mut encoded,
                 element,
                 map.rank,
                 handle(map.address as usize),
@@ -139,19 +138,9 @@ impl Native {
         if status.is(CUresult::CUDA_ERROR_INVALID_VALUE) {
             return Err(impossible());
         }
-        self.api.check("cuTensorMapEncodeTiled", status)?;
-
-        let mut bytes = [0; 128];
-        for (chunk, word) in bytes.as_chunks_mut().0.iter_mut().zip(encoded.0.opaque) {
-            *chunk = word.to_ne_bytes();
-        }
-        Ok(bytes)
+        self.api.check("cuTensorMapEncodeTiled", status).map(|()| encoded.0)
     }
 }
-
-/// The header of CUDA 13 asks for this much, and that of 12 for half.
-#[repr(align(128))]
-struct Aligned(CUtensorMap);
 
 fn c_string(text: &str) -> Result<CString, Error> {
     CString::new(text).map_err(|_| Error::Ptx("the text holds a zero byte".to_owned()))

@@ -2,9 +2,8 @@
 
 use std::ptr;
 
-use cudarc::driver::sys::{CUcontext, CUstreamCaptureMode};
-
 use super::api::{Api, call};
+use super::sys::{CUcontext, CUstreamCaptureMode};
 use crate::Error;
 
 /// While this lives, a context is the thread's current one.

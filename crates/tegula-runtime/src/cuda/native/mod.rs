@@ -3,19 +3,19 @@
 mod api;
 mod code;
 mod context;
+mod sys;
 mod work;
 
 use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{
+use self::api::{Api, call};
+use self::context::Current;
+use self::sys::{
     CUcontext, CUdevice, CUdevice_attribute, CUmemAllocationHandleType, CUmemAllocationType, CUmemLocation,
     CUmemLocationType, CUmemPool_attribute, CUmemPoolProps, CUmemoryPool,
 };
-
-use self::api::{Api, call};
-use self::context::Current;
 use super::{Driver, Properties};
 use crate::Error;
 

@@ -6,12 +6,11 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use cudarc::driver::sys::{
+use super::api::call;
+use super::sys::{
     CUevent_flags, CUgraph, CUresult, CUstream_flags, CUstreamCaptureMode, CUstreamCaptureStatus,
     CUuserObject_flags,
 };
-
-use super::api::call;
 use super::{Native, handle};
 use crate::Error;
 use crate::cuda::{

@@ -67,7 +67,7 @@ impl Gpu {
         Arc::new(Self { id, index, name: format!("cuda:{index}"), model, card, target, seed })
     }
 
-    pub(super) fn id(&self) -> u64 {
+    pub(crate) fn id(&self) -> u64 {
         self.id
     }
 
