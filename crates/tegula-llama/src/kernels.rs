@@ -4,7 +4,6 @@
 //! Everything else is `f32`. `length` counts the tokens so far, these included. It is a tensor, so that one
 //! recorded step is right at every position.
 
-use tegula::Span;
 use tegula::prelude::*;
 
 /// Starts the residual stream `x` from the tokens' embeddings, and counts them into `length`.
@@ -20,7 +19,7 @@ pub(crate) fn embed<W: Float>(
 }
 
 /// Normalises `x` and projects it to queries, keys and values. Queries and keys are turned by their position's
-/// angles, and keys and values go straight into the cache. [`Order::Runs`] needs `d / 2` to be whole runs.
+/// angles, and keys and values go straight into the cache.
 #[kernel]
 pub(crate) fn project_heads<W: Float>(
     x: &[f32; (tokens, hidden)],
@@ -34,12 +33,11 @@ pub(crate) fn project_heads<W: Float>(
     keys: &mut [f32; (kv_heads, capacity, d)],
     values: &mut [f32; (kv_heads, capacity, d)],
     eps: f32,
-    #[constant] order: Order,
 ) {
     let half = axis(d.len() / 2).named("half");
     let start = length.load(()) - tokens.len();
     let project = |w: In<W>, out: Out<f32>, heads: Axis, first_row: Tile<i64>, turn: bool| {
-        order.parallel((heads.each(), tokens), half, |(h, t), i| {
+        parallel((heads.each(), tokens, half), |(h, t, i)| {
             let row = Normed::new(x.load((t, hidden)), gain, hidden, eps);
             let mut low = row.times(w, h * d.len() + i);
             let mut high = row.times(w, h * d.len() + i + half.len());
@@ -98,11 +96,10 @@ pub(crate) fn project_gated<W: Float>(
     up: &[W; (inner, hidden)],
     y: &mut [f32; (tokens, inner)],
     eps: f32,
-    #[constant] order: Order,
 ) {
-    order.parallel(tokens, inner, |t, j| {
+    parallel((tokens, inner), |(t, j)| {
         let row = Normed::new(x.load((t, hidden)), gain, hidden, eps);
-        let (gate, up) = (row.times(gate, j), row.times(up, j));
+        let (gate, up) = (row.times(gate, j.index()), row.times(up, j.index()));
         y.store((t, j), gate * gate.sigmoid() * up);
     });
 }
@@ -113,9 +110,8 @@ pub(crate) fn add_projection<W: Float>(
     y: &[f32; (tokens, inner)],
     w: &[W; (hidden, inner)],
     x: &mut [f32; (tokens, hidden)],
-    #[constant] order: Order,
 ) {
-    order.parallel(tokens, hidden, |t, j| {
+    parallel((tokens, hidden), |(t, j)| {
         x.store((t, j), x.load((t, j)) + dot(y.load((t, inner)), w.load((j, inner)).cast(), inner));
     });
 }
@@ -129,8 +125,8 @@ pub(crate) fn project_logits<W: Float>(
     logits: &mut [f32; (tokens, vocabulary)],
     eps: f32,
 ) {
-    Order::Runs.parallel(tokens, vocabulary, |t, j| {
-        logits.store((t, j), Normed::new(x.load((t, hidden)), gain, hidden, eps).times(w, j));
+    parallel((tokens, vocabulary), |(t, j)| {
+        logits.store((t, j), Normed::new(x.load((t, hidden)), gain, hidden, eps).times(w, j.index()));
     });
 }
 
@@ -141,32 +137,6 @@ pub(crate) fn choose(logits: &[f32; (tokens, vocabulary)], ids: &mut [i64; token
         let best = logits.load((t, vocabulary)).argmax(vocabulary);
         ids.store(t, logits.load((t, best)).lt(f32::INFINITY).select(best, -1));
     });
-}
-
-/// The order in which a product goes through its rows of weights.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Order {
-    /// In blocks that the compiler chooses.
-    Blocks,
-    /// A row at a time from each of several runs. One token uses each weight once, and so waits for memory, which
-    /// a processor fetches ahead along a few long runs far better than along a few neighbouring rows.
-    Runs,
-}
-
-impl Order {
-    pub(crate) const RUNS: usize = 4;
-
-    /// `parallel((outer, outputs), body)` in this order. With `Runs`, the last few outputs may be past the end.
-    fn parallel<S: Span>(self, outer: S, outputs: Axis, body: impl Fn(S::At, Tile<i64>)) {
-        match self {
-            Self::Blocks => parallel((outer, outputs), |(at, j)| body(at, j.index())),
-            Self::Runs => {
-                let run = axis(Self::RUNS as i64).named("run");
-                let along = axis(outputs.len().div_ceil(run.len())).named("along");
-                parallel((outer, along.each()), |(at, j)| body(at, run * along.len() + j));
-            }
-        }
-    }
 }
 
 /// Rows after RMSNorm. Their scale is applied after a product, which therefore need not wait for it.

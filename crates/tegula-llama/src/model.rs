@@ -7,7 +7,7 @@ use tegula_kernels::attention;
 use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::kernels::{
-    Order, add_projection, attend_newest, choose, embed, project_gated, project_heads, project_logits,
+    add_projection, attend_newest, choose, embed, project_gated, project_heads, project_logits,
 };
 use crate::weights::{Layer, Stored, Weights};
 
@@ -73,8 +73,6 @@ impl<'a, W: Stored> Model<'a, W> {
     fn read(&mut self, ids: View<i64>, end: Option<usize>) -> Result<()> {
         let Config { heads, kv_heads, head_width, eps, .. } = *self.config;
         let (tokens, scale) = (ids.len(), (head_width as f32).sqrt().recip());
-        let order =
-            if tokens == 1 && head_width % (2 * Order::RUNS) == 0 { Order::Runs } else { Order::Blocks };
         let x = &mut self.residual.view_mut().slice(0, ..tokens)?;
         let queries = &mut self.queries.view_mut().slice(1, ..tokens)?;
         let attended = &mut self.attended.view_mut().slice(0, ..tokens)?;
@@ -86,7 +84,7 @@ impl<'a, W: Stored> Model<'a, W> {
             let Layer { attention_gain, mlp_gain, .. } = layer;
             let [wq, wk, wv, wo, gate, up, down] = &layer.matrices();
 
-            project_heads(x, attention_gain, wq, wk, wv, turns, length, queries, keys, values, eps, order)?;
+            project_heads(x, attention_gain, wq, wk, wv, turns, length, queries, keys, values, eps)?;
             if let Some(end) = end {
                 let [keys, values] = [keys, values].map(|cached| cached.view().slice(1, ..end));
                 let out = attended.view_mut().reshape([1, tokens, heads, head_width])?;
@@ -97,9 +95,9 @@ impl<'a, W: Stored> Model<'a, W> {
                 let (q, mut out) = (queries.view().reshape(grouped)?, attended.view_mut().reshape(grouped)?);
                 attend_newest(&q, keys, values, length, &mut out, scale)?;
             }
-            add_projection(attended, wo, x, order)?;
-            project_gated(x, mlp_gain, gate, up, gated, eps, order)?;
-            add_projection(gated, down, x, order)?;
+            add_projection(attended, wo, x)?;
+            project_gated(x, mlp_gain, gate, up, gated, eps)?;
+            add_projection(gated, down, x)?;
         }
         Ok(())
     }
