@@ -49,6 +49,7 @@ from ._tracing.branches import branch, when
 from ._tracing.functional import fold, reduce, scan
 from ._tracing.loops import parallel, serial
 from ._tracing.tracer import kernel
+from ._tuning import Tuning, load_tuning
 
 if _typing.TYPE_CHECKING:
     from . import distributed as distributed
@@ -109,6 +110,7 @@ __all__ = [
     "OutOfMemoryError",
     "Tensor",
     "Tile",
+    "Tuning",
     "__version__",
     "axis",
     "bf16",
@@ -135,6 +137,7 @@ __all__ = [
     "i64",
     "kernel",
     "kernels",
+    "load_tuning",
     "log",
     "log2",
     "maximum",

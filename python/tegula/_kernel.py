@@ -2,12 +2,13 @@
 
 import inspect
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _native, _report
 from ._errors import ArgumentTypeError, ArgumentValueError
 from ._parameter import Parameter
+from ._tuning import ProgressLines, Tuning, tuning_of
 
 _UpTo = Mapping[str, int] | Sequence[Mapping[str, int]]
 
@@ -22,9 +23,9 @@ class Kernel(_native.Launcher):
     __name__: str
     __qualname__: str
 
-    def __init__(self, name: str, parameters: Sequence[Parameter], tracer: object) -> None:
+    def __init__(self, name: str, parameters: Sequence[Parameter], tracer: object, pins: Sequence[tuple[str, str]] = ()) -> None:
         self.__name__ = self.__qualname__ = name
-        self._parameters = tuple(parameters)
+        self._parameters, self._tracer = tuple(parameters), tracer
         self._fixed: dict[str, int] = {}
         """The names in its shapes that are integers of the program."""
         by_either = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -39,6 +40,31 @@ class Kernel(_native.Launcher):
     def bench(self, /, *args: Any, **kwargs: Any) -> _report.Benchmark:
         """Times such a launch against the device's measured ceiling, on copies of the outputs."""
         return _report.benchmark_of(**self._bench(args, kwargs))
+
+    def tune(
+        self, /, *args: Any, budget: float = 9.0, progress: bool | Callable[[Tuning], object] = True, **kwargs: Any
+    ) -> Tuning:
+        """Measures the most promising plans for such a launch, and makes launches of its shapes follow the best.
+
+        It takes at most about `budget` seconds, and writes no argument. Pass inputs like real ones, since
+        each plan's result is checked. `progress` goes to standard error, to a function of yours, or nowhere.
+        """
+        tell = progress if callable(progress) else ProgressLines(self.__name__) if progress else None
+        return tuning_of(self._tune(args, kwargs, budget, lambda so_far: tell and tell(tuning_of(so_far))))
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> dict[str, str]:
+        """Each part of such a launch's plan that can be pinned, with its value. It compiles nothing."""
+        return dict(self._plan(args, kwargs))
+
+    def pinned(self, pins: str | Mapping[str, object]) -> "Kernel":
+        """This kernel with parts of its plans fixed, as in `{"block.m": 64}`. A launch refuses an illegal pin."""
+        if isinstance(pins, Mapping):
+            pins = " ".join(f"{part}={_pin_text(value)}" for part, value in pins.items())
+        if not isinstance(pins, str):
+            raise ArgumentTypeError(f"`pins` must be a mapping or a string, not {type(pins).__name__}")
+        twin = Kernel(self.__name__, self._parameters, self._tracer, self._pins_with(pins))
+        vars(twin).update(vars(self))
+        return twin
 
     def export(
         self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, *, target: str, up_to: _UpTo = ()
@@ -73,6 +99,10 @@ class Kernel(_native.Launcher):
 
     def __repr__(self) -> str:
         return f"<kernel {self.__module__}.{self.__qualname__}>"
+
+
+def _pin_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _example(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:

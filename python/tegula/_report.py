@@ -23,6 +23,8 @@ class Explanation(str):
     plan: str
     ir: str
     assembly: str | None
+    """The device's instructions, or its WGSL."""
+    metal: str | None
     bytes_read: int
     bytes_written: int
     operations: int

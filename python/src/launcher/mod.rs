@@ -10,6 +10,9 @@ mod prepared;
 mod reports;
 mod signature;
 mod source;
+pub(crate) mod tuning;
+
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -22,8 +25,9 @@ use self::reports::{Benchmark, Explanation};
 use self::signature::Signature;
 use self::source::Source;
 pub(crate) use self::source::Traced;
+use self::tuning::{Pinning, Tuned};
 use crate::arrays::Place;
-use crate::errors::exception;
+use crate::errors::{ArgumentValueError, exception};
 use crate::gpu;
 
 /// Holds an item for each parameter. Few kernels have so many that it allocates.
@@ -34,15 +38,46 @@ pub(crate) type PerParameter<T> = SmallVec<[T; 8]>;
 pub(crate) struct Launcher {
     signature: Signature,
     source: Source,
+    pinning: Option<Pinning>,
 }
 
 #[pymethods]
 impl Launcher {
     /// Without a tracer, it is the library's kernel of that name.
     #[new]
-    fn new(name: String, parameters: &Bound<'_, PyAny>, tracer: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
+    #[pyo3(signature = (name, parameters, tracer, pins = Vec::new()))]
+    fn new(
+        name: String,
+        parameters: &Bound<'_, PyAny>,
+        tracer: Option<Bound<'_, PyAny>>,
+        pins: Vec<(String, String)>,
+    ) -> PyResult<Self> {
         let source = Source::new(&name, tracer)?;
-        Ok(Self { signature: Signature::new(name, parameters)?, source })
+        let pins = pins.iter().fold(tegula::Pins::new(), |pins, (part, value)| pins.set(part, value));
+        let pinning = (!pins.is_empty()).then(|| Pinning::new(pins));
+        Ok(Self { signature: Signature::new(name, parameters)?, source, pinning })
+    }
+
+    /// Its own pins, and then those of `text`.
+    fn _pins_with(&self, text: &str) -> PyResult<Vec<(String, String)>> {
+        let added = text.parse().map_err(exception)?;
+        Ok(self.pinning.iter().map(|pinning| &pinning.pins).chain([&added]).flat_map(tuning::pairs).collect())
+    }
+
+    fn _plan(&self, args: &Bound<'_, PyTuple>, kwargs: &Bound<'_, PyDict>) -> PyResult<Vec<(String, String)>> {
+        self.with_arguments(args, Some(kwargs), |kernel, args| Ok(tuning::pairs(kernel.plan(args)?.parts())))
+    }
+
+    fn _tune(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: &Bound<'_, PyDict>,
+        budget: &Bound<'_, PyAny>,
+        watcher: Py<PyAny>,
+    ) -> PyResult<Tuned> {
+        let budget = (budget.extract().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
+            .ok_or_else(|| ArgumentValueError::new_err(format!("`budget` must be a number of seconds, not {budget:?}")))?;
+        self.with_ready_arguments(args, Some(kwargs), |kernel, args| Ok(tuning::tune(kernel, args, budget, &watcher)))?
     }
 
     #[pyo3(signature = (*args, **kwargs))]
@@ -129,7 +164,11 @@ impl Launcher {
         if !prepared.left_out.is_empty() {
             self.source.infer_dtypes(&self.signature, &mut prepared.dtypes)?;
         }
-        prepared.kernel = Some(self.source.kernel(prepared)?);
+        let kernel = self.source.kernel(prepared)?;
+        prepared.kernel = Some(match &self.pinning {
+            Some(pinning) => pinning.twin_of(kernel),
+            None => kernel,
+        });
         if !prepared.left_out.is_empty() {
             outputs::allocate(prepared, &self.source)?;
         }

@@ -42,9 +42,11 @@ impl Traced {
         dtypes: Vec<Option<String>>,
         constants: Vec<Py<PyAny>>,
         guards: Py<PyList>,
+        labels: Vec<(String, String)>,
     ) -> PyResult<Self> {
+        let kernel = tegula::__private::note_constants(builder.finish()?, labels);
         let dtypes = dtypes.iter().map(|name| name.as_deref().map(dtype_named).transpose());
-        Ok(Self { kernel: builder.finish()?, dtypes: dtypes.collect::<PyResult<_>>()?, constants, guards })
+        Ok(Self { kernel, dtypes: dtypes.collect::<PyResult<_>>()?, constants, guards })
     }
 
     #[getter]

@@ -61,7 +61,9 @@ class Tracer:
         # What the body itself changes, such as a count of its calls, is no reason to trace it again.
         after = Watch()
         guards = after.follow([self._function])
-        traced = _native.Traced(trace.builder, dtypes, constants, after.follow(constants))
+        names = [parameter.name for parameter in self.signature.parameters if parameter.kind == "constant"]
+        labels = list(zip(names, map(_label, constants), strict=True))
+        traced = _native.Traced(trace.builder, dtypes, constants, after.follow(constants), labels)
         # Another thread may launch between any two of these, and must not find old traces under new guards.
         self.traces.clear()
         self.guards[:] = guards
@@ -123,6 +125,13 @@ class Tracer:
                 targets = names if len(parameter.shape) > 1 else f"({names},)"
                 return f"take the axis from a tensor: `{targets} = {parameter.name}.axes`"
         return None
+
+
+def _label(constant: object) -> str:
+    """What tuning records call a constant. It is the same in every process, and as Rust would write it."""
+    if isinstance(constant, bool):
+        return str(constant).lower()
+    return re.sub(" at 0x[0-9a-f]+", "", repr(constant))
 
 
 def _user_calls(traceback: TracebackType | None) -> list[TracebackType]:

@@ -1,5 +1,6 @@
 //! From what the user says about a kernel to a launch of it.
 
+mod described;
 mod operand;
 mod request;
 pub(crate) mod typical;
@@ -8,6 +9,7 @@ pub(crate) mod words;
 use tegula::{Arg, Device, Kernel};
 use tegula_kernels::catalogue::{Entry, Kind, Parameter, Value};
 
+pub(crate) use described::{Description, Filling};
 pub(crate) use operand::Operand;
 pub(crate) use request::Request;
 

@@ -1,5 +1,7 @@
 //! The words of a command line: kernel names and `name=value` pairs.
 
+use std::time::Duration;
+
 use tegula::DType;
 use tegula_kernels::catalogue::{self, Entry, Kind, Parameter, Value};
 
@@ -121,4 +123,9 @@ pub(crate) fn expand_home(text: &str) -> String {
         (Some(rest), Some(home)) => home.join(rest).display().to_string(),
         _ => text.to_owned(),
     }
+}
+
+pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or("expected a number of seconds, such as 0.5")
 }

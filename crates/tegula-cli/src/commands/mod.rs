@@ -8,3 +8,4 @@ pub(crate) mod export;
 pub(crate) mod gate;
 pub(crate) mod list;
 pub(crate) mod run;
+pub(crate) mod tune;

@@ -11,4 +11,5 @@ mod inspect;
 mod reading;
 mod run;
 mod support;
+mod tune;
 mod writing;

@@ -73,7 +73,7 @@ pub fn for_gpu(
             let (mut script, words) = guard::write(kernel, coverage, &candidate);
             let guard = script.take_steps();
             let action = compiled.launches.portable(&mut script, &words);
-            variants.push(Variant { guard, code: number_among(&mut texts, compiled.ptx), action });
+            variants.push(Variant { guard, code: number_among(&mut texts, compiled.code), action });
         }
     }
     Ok(Exported { signature: signature::of(kernel), variants, code: texts })

@@ -1,5 +1,7 @@
 //! What the compiler knows of a GPU.
 
+use tegula_ir::DType;
+
 use super::layout::LANE_BITS;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +96,13 @@ impl Target {
     /// Whether there are warps of 32 lanes, with their votes and matrix instructions, and asynchronous copies.
     pub(crate) fn is_nvidia(&self) -> bool {
         self.capability().is_some()
+    }
+
+    pub(super) fn adds_atomically(&self, dtype: DType) -> bool {
+        match self.dialect {
+            Dialect::Ptx { .. } => dtype != DType::BF16 || self.is_hopper(),
+            Dialect::Wgsl(features) => dtype.is_integer() || (dtype == DType::F32 && features.f32_atomics),
+        }
     }
 
     pub(super) fn wants_short_code(&self) -> bool {

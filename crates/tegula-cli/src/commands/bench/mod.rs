@@ -57,17 +57,12 @@ pub(crate) struct Options {
     size: Option<Size>,
 
     /// How long to time each row
-    #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = parse_seconds)]
+    #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = words::parse_seconds)]
     seconds: Duration,
 
     /// Also write a page with a roofline plot, and each kernel's source beside its code
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.ok_or("expected a number of seconds, such as 0.5")
 }
 
 pub(crate) fn execute(options: &Options, device: &Device) -> Result<()> {

@@ -4,7 +4,6 @@ use tegula_ir::{Access, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Reduce
 
 use super::Lowering;
 use super::frame::Frame;
-use crate::gpu::Dialect;
 use crate::machine::gpu::{Instruction, Memory};
 use crate::machine::{Control, Reg};
 
@@ -40,11 +39,9 @@ impl Lowering<'_> {
 
     fn is_exact_in_hardware(&mut self, combiner: BinaryOp, operand: Reg) -> Reg {
         let (dtype, adds) = (self.code.type_of(operand).dtype(), combiner == BinaryOp::Add);
-        let has_instruction = match (self.target.dialect, dtype) {
-            (Dialect::Ptx { .. }, DType::BF16) => adds && self.target.is_hopper(),
-            (Dialect::Ptx { .. }, _) => adds || dtype.is_integer(),
-            (Dialect::Wgsl(features), DType::F32) => adds && features.f32_atomics,
-            (Dialect::Wgsl(_), _) => adds && dtype.is_integer() || dtype == DType::U32,
+        let has_instruction = match adds {
+            true => self.target.adds_atomically(dtype),
+            false => dtype == DType::U32 || (dtype.is_integer() && self.target.is_nvidia()),
         };
         if !has_instruction || dtype != DType::F32 {
             return self.code.literal(has_instruction);

@@ -94,9 +94,10 @@ impl Describer<'_> {
             let source = if product.takes_registers { ", from registers" } else { "" };
             let dtype = self.kernel.dtype(product.operands[0]);
             let reason = match product.atom {
+                _ if !self.target.is_nvidia() => "wgpu's matrix units are not used".to_owned(),
                 Atom::Scalar if dtype == DType::F32 => "the matrix units would round f32".to_owned(),
                 Atom::Scalar => format!("the operands are {dtype}"),
-                _ => format!("the operands are {dtype} on sm_{}", self.target.capability),
+                _ => format!("the operands are {dtype} on {}", self.target.architecture()),
             };
             let totals = product.layout.count();
             remarks.push(format!(

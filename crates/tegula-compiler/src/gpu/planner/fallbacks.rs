@@ -125,7 +125,7 @@ impl Finder<'_, '_> {
         let tensor = &kernel.tensors[access.tensor];
         if let Write::Atomic(update) = write
             && tensor.dtype.is_float()
-            && (update != ReduceOp::Sum || !self.target.adds_atomically(tensor.dtype))
+            && !(update == ReduceOp::Sum && self.target.adds_atomically(tensor.dtype))
         {
             let cause = format!("the card has no such atomic instruction for {}", tensor.dtype);
             self.found.add(id, format!("each update of `{}` retries a swap", tensor.name), cause);
@@ -178,6 +178,9 @@ impl Finder<'_, '_> {
 
     /// An operand that is loaded anew for each step of a loop should be on its way some steps ahead.
     fn feed(&mut self, feed: &Feed) {
+        if !self.target.is_nvidia() {
+            return;
+        }
         for operand in &feed.operands {
             let Source::Result(id) = self.survey.kernel.values[operand.value].source else { continue };
             let heaviest = self.loads([operand.value]).into_iter().max_by(|first, second| {

@@ -63,7 +63,7 @@ impl Gpu {
     fn new(index: usize, card: Arc<Card>, target: Target, seed: Option<u64>) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let model = format!("{}, sm_{}", card.properties().name, target.capability);
+        let model = format!("{}, sm_{}", card.properties().name, card.properties().capability);
         Arc::new(Self { id, index, name: format!("cuda:{index}"), model, card, target, seed })
     }
 
