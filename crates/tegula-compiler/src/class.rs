@@ -197,6 +197,7 @@ impl Class {
         let size = |extent: u64| SizeClass {
             ceiling: extent.clamp(1, MAX_SIZE.cast_unsigned()),
             is_exact: extent == 1,
+            excludes_one: extent != 1,
         };
         Self { extents: extents.into_iter().take(self.extents.len()).map(size).collect(), ..self.clone() }
     }

@@ -64,7 +64,11 @@ impl Launcher {
         Ok(self.pinning.iter().map(|pinning| &pinning.pins).chain([&added]).flat_map(tuning::pairs).collect())
     }
 
-    fn _plan(&self, args: &Bound<'_, PyTuple>, kwargs: &Bound<'_, PyDict>) -> PyResult<Vec<(String, String)>> {
+    fn _plan(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        kwargs: &Bound<'_, PyDict>,
+    ) -> PyResult<Vec<(String, String)>> {
         self.with_arguments(args, Some(kwargs), |kernel, args| Ok(tuning::pairs(kernel.plan(args)?.parts())))
     }
 
@@ -76,8 +80,12 @@ impl Launcher {
         watcher: Py<PyAny>,
     ) -> PyResult<Tuned> {
         let budget = (budget.extract().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
-            .ok_or_else(|| ArgumentValueError::new_err(format!("`budget` must be a number of seconds, not {budget:?}")))?;
-        self.with_ready_arguments(args, Some(kwargs), |kernel, args| Ok(tuning::tune(kernel, args, budget, &watcher)))?
+            .ok_or_else(|| {
+                ArgumentValueError::new_err(format!("`budget` must be a number of seconds, not {budget:?}"))
+            })?;
+        self.with_ready_arguments(args, Some(kwargs), |kernel, args| {
+            Ok(tuning::tune(kernel, args, budget, &watcher))
+        })?
     }
 
     #[pyo3(signature = (*args, **kwargs))]

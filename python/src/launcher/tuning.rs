@@ -44,10 +44,16 @@ pub(super) fn pairs(pins: &Pins) -> Vec<(String, String)> {
 }
 
 /// Call it without the GIL. It ends early with whatever `watcher` raises, or with Ctrl-C.
-pub(super) fn tune(kernel: &Kernel, args: &[Arg<'_>], budget: Duration, watcher: &Py<PyAny>) -> PyResult<Tuned> {
+pub(super) fn tune(
+    kernel: &Kernel,
+    args: &[Arg<'_>],
+    budget: Duration,
+    watcher: &Py<PyAny>,
+) -> PyResult<Tuned> {
     let mut raised = None;
     let tell = |so_far: &tegula::Tuning| {
-        let told = |py: Python<'_>| py.check_signals().and_then(|()| watcher.call1(py, (Tuned(so_far.clone()),)));
+        let told =
+            |py: Python<'_>| py.check_signals().and_then(|()| watcher.call1(py, (Tuned(so_far.clone()),)));
         raised = Python::attach(|py| told(py).err());
         if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };

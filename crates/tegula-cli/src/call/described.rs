@@ -100,13 +100,14 @@ impl Described {
     /// Code depends on strides and alignment, so a file is passed just as `run` would pass it.
     pub(crate) fn operands(&self, device: &Device, filling: Filling) -> Result<Vec<Operand>> {
         let random = &mut Rng::with_seed(bench::SEED);
-        let operands = self.call.tensors.iter().enumerate().map(|(place, slot)| match self.files.get(&place) {
-            Some(array) => Operand::input(device, array),
-            None if filling == Filling::Random && !slot.is_output => {
-                Operand::copy_of(device, &bench::made_up(&self.call, slot, random)?)
-            }
-            None => Operand::zeros(device, &slot.layout),
-        });
+        let operands =
+            self.call.tensors.iter().enumerate().map(|(place, slot)| match self.files.get(&place) {
+                Some(array) => Operand::input(device, array),
+                None if filling == Filling::Random && !slot.is_output => {
+                    Operand::copy_of(device, &bench::made_up(&self.call, slot, random)?)
+                }
+                None => Operand::zeros(device, &slot.layout),
+            });
         operands.collect()
     }
 }

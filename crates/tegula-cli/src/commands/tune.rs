@@ -34,7 +34,13 @@ pub(crate) struct Options {
     budget: Duration,
 
     /// The record to add the winner to
-    #[arg(short = 'o', long, visible_alias = "out", value_name = "FILE", default_value = "tegula-tuning.json")]
+    #[arg(
+        short = 'o',
+        long,
+        visible_alias = "out",
+        value_name = "FILE",
+        default_value = "tegula-tuning.json"
+    )]
     record: PathBuf,
 }
 

@@ -5,7 +5,10 @@ use crate::support::Folder;
 const RECORD: &str = "tegula-tuning.json";
 
 fn entries(folder: &Folder) -> Vec<serde_json::Value> {
-    serde_json::from_slice::<serde_json::Value>(&folder.read(RECORD)).unwrap()["entries"].as_array().unwrap().clone()
+    serde_json::from_slice::<serde_json::Value>(&folder.read(RECORD)).unwrap()["entries"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 #[test]

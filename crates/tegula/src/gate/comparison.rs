@@ -85,8 +85,7 @@ impl<'a> Comparison<'a> {
         if self.outputs.is_empty() {
             return Err(self.refuse("there is no output to compare").with_help("name each with `output`"));
         }
-        let is_here =
-            |arg: &Arg<'_>| arg.device.map_or(device.backend().is_host(), |own| own == device);
+        let is_here = |arg: &Arg<'_>| arg.device.map_or(device.backend().is_host(), |own| own == device);
         let check =
             |(number, [current, built]): (usize, &[Arg<'a>; 2])| match (current.argument, built.argument) {
                 (Argument::Tensor(first), Argument::Tensor(second)) if is_here(current) && is_here(built) => {

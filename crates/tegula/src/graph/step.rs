@@ -163,6 +163,14 @@ impl Launch {
         let traced = self.kernel.traced()?;
         let arguments: SmallVec<[_; INLINE_ARGUMENTS]> =
             self.arguments.iter().map(Recorded::argument).collect();
-        run(&traced.compiled, Call { ir: &traced.ir, arguments: &arguments, extents: &self.extents, steering: self.steering.as_ref() })
+        run(
+            &traced.compiled,
+            Call {
+                ir: &traced.ir,
+                arguments: &arguments,
+                extents: &self.extents,
+                steering: self.steering.as_ref(),
+            },
+        )
     }
 }

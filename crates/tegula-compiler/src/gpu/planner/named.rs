@@ -29,8 +29,10 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn pinned_threads(&self) -> Option<u32> {
-        let threads =
-            self.choices.pin(&self.name("threads")).filter(|threads| check_threads(threads, self.target).is_ok());
+        let threads = self
+            .choices
+            .pin(&self.name("threads"))
+            .filter(|threads| check_threads(threads, self.target).is_ok());
         threads.map(|threads| threads as u32)
     }
 

@@ -57,8 +57,9 @@ impl Planner<'_, '_> {
         };
         let (unsized_lengths, mut candidates) = (self.survey.lengths.clone(), Vec::new());
         let pinned = self.pinned_threads().filter(|threads| PRODUCT_THREADS.contains(threads));
-        for shape in
-            shapes(self.target).into_iter().filter(|shape| pinned.is_none_or(|threads| threads == shape.threads))
+        for shape in shapes(self.target)
+            .into_iter()
+            .filter(|shape| pinned.is_none_or(|threads| threads == shape.threads))
         {
             candidates.extend(self.try_shape(&products, shape, matrix_atom));
             self.survey.lengths = unsized_lengths.clone();

@@ -8,13 +8,13 @@ use tegula_runtime::cuda::{Function, Launch, Queue, TensorMap};
 use super::{Reused, unsuitable};
 use crate::backend::Call;
 use crate::backend::cuda::Gpu;
-use crate::backend::variant_list::VariantList;
+use crate::chain::Chain;
 use crate::{Error, Result};
 
 pub(super) struct Code {
     texts: Vec<String>,
     capabilities: RangeInclusive<u32>,
-    loaded: VariantList<Loaded>,
+    loaded: Chain<Loaded>,
 }
 
 /// One variant, on one card.
@@ -30,13 +30,16 @@ impl Code {
     pub(super) fn new(code: Vec<Vec<u8>>, capabilities: RangeInclusive<u32>) -> Result<Self> {
         let texts = code.into_iter().map(String::from_utf8).collect::<Result<_, _>>();
         let texts = texts.map_err(|_| Error::argument("the bundle is unusable: its PTX is not text"))?;
-        Ok(Self { texts, capabilities, loaded: VariantList::default() })
+        Ok(Self { texts, capabilities, loaded: Chain::new() })
     }
 
     #[inline]
     pub(super) fn variant(&self, manifest: &Manifest, variant: usize, gpu: &Gpu) -> Result<&Loaded> {
         let suits = |loaded: &Loaded| loaded.gpu == gpu.id() && loaded.variant == variant;
-        self.loaded.find_or_add(suits, || self.load(manifest, variant, gpu))
+        match self.loaded.iter().find(|loaded| suits(loaded)) {
+            Some(loaded) => Ok(loaded),
+            None => Ok(self.loaded.push_unless(self.load(manifest, variant, gpu)?, suits)),
+        }
     }
 
     #[cold]
