@@ -1,8 +1,8 @@
 //! Runs other programs.
 
-use std::iter;
 use std::process::Command;
 use std::time::Instant;
+use std::{env, iter};
 
 /// An error is a sentence for the person who ran the task.
 pub(crate) type Outcome<T = ()> = Result<T, String>;
@@ -21,4 +21,10 @@ pub(crate) fn run(command: &mut Command) -> Outcome {
 /// Runs a command in silence, to learn whether it works.
 pub(crate) fn succeeds(command: &mut Command) -> bool {
     command.output().is_ok_and(|output| output.status.success())
+}
+
+pub(crate) fn cargo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(arguments);
+    command
 }
