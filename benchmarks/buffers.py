@@ -174,5 +174,7 @@ class Buffers:
         elif not self.case.is_streaming:
             # Tensor cores truncate their sums, so the errors add up and do not cancel.
             allowed += torch.finfo(torch.float32).eps * terms / 4 * typical
+        if any(tensor.dtype == torch.float8_e4m3fn for tensor in sampled):
+            allowed += 2**-7 * typical  # they keep 14 bits of the sums of 8-bit floats
         # PyTorch rounds after each of its kernels. To disqualify it for that would flatter Tegula.
         return expected, allowed, expected.abs().add_(typical).mul_(PEER_ROUNDINGS * rounding)

@@ -23,7 +23,9 @@ class Kernel(_native.Launcher):
     __name__: str
     __qualname__: str
 
-    def __init__(self, name: str, parameters: Sequence[Parameter], tracer: object, pins: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self, name: str, parameters: Sequence[Parameter], tracer: object, pins: Sequence[tuple[str, str]] = ()
+    ) -> None:
         self.__name__ = self.__qualname__ = name
         self._parameters, self._tracer = tuple(parameters), tracer
         self._fixed: dict[str, int] = {}
@@ -42,9 +44,14 @@ class Kernel(_native.Launcher):
         return _report.benchmark_of(**self._bench(args, kwargs))
 
     def tune(
-        self, /, *args: Any, budget: float = 9.0, progress: bool | Callable[[Tuning], object] = True, **kwargs: Any
+        self,
+        /,
+        *args: Any,
+        budget: float = 9.0,
+        progress: bool | Callable[[Tuning], object] = True,
+        **kwargs: Any,
     ) -> Tuning:
-        """Measures the most promising plans for such a launch, and makes launches of its shapes follow the best.
+        """Measures promising plans for such a launch, and makes launches of its shapes follow the best.
 
         It takes at most about `budget` seconds, and writes no argument. Pass inputs like real ones, since
         each plan's result is checked. `progress` goes to standard error, to a function of yours, or nowhere.
@@ -57,7 +64,7 @@ class Kernel(_native.Launcher):
         return dict(self._plan(args, kwargs))
 
     def pinned(self, pins: str | Mapping[str, object]) -> "Kernel":
-        """This kernel with parts of its plans fixed, as in `{"block.m": 64}`. A launch refuses an illegal pin."""
+        """This kernel with parts of its plans fixed, as in `{"block.m": 64}`. Launches check the pins."""
         if isinstance(pins, Mapping):
             pins = " ".join(f"{part}={_pin_text(value)}" for part, value in pins.items())
         if not isinstance(pins, str):

@@ -32,7 +32,7 @@ class Tensor(Storage):
 
 
 def tensor(array: Any, device: str = "best") -> Tensor:
-    """A copy of `array` on the device with this name: `"wgpu"`, `"cuda:0"`, `"cpu"`, `"reference"` or `"best"`."""
+    """A copy of `array` on the device with this name, such as `"wgpu"`, `"cuda:0"` or `"cpu"`."""
     torch = sys.modules.get("torch")
     if isinstance(array, Tensor):
         array = array.numpy()

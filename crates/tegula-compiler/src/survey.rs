@@ -63,6 +63,11 @@ impl<'a> Survey<'a> {
         matches!(self.class.stride(self.kernel, tensor, dimension), Stride::Unit | Stride::Least)
     }
 
+    /// The estimated number of positions of the whole axes that these are parts of.
+    pub(crate) fn whole_volume(&self, axes: &AxisSet) -> u64 {
+        axes.iter().map(|axis| self.lengths.estimate(self.kernel.root(axis))).fold(1, u64::saturating_mul)
+    }
+
     /// The estimated size of a whole tensor.
     pub(crate) fn tensor_bytes(&self, tensor: TensorId) -> f64 {
         let definition = &self.kernel.tensors[tensor];

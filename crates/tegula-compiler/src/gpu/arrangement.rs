@@ -29,6 +29,12 @@ impl Arrangement {
         Self { dtype, bits: [strip, outer, strips].concat(), swizzle }
     }
 
+    /// The form for cooperative matrices, which know no swizzle: one square after another.
+    pub(super) fn in_squares(dtype: DType, inner: &[Bit], outer: &[Bit], side_bits: usize) -> Self {
+        let ((inner, across), (outer, down)) = (inner.split_at(side_bits), outer.split_at(side_bits));
+        Self { dtype, bits: [inner, outer, across, down].concat(), swizzle: Vec::new() }
+    }
+
     /// For a tile that is written in one layout and read in another. The side with more to move gets whole vectors,
     /// unless the writer is favoured, and a swizzle keeps the other side's lanes apart.
     pub(super) fn between(dtype: DType, writer: &Layout, reader: &Layout, favours_writer: bool) -> Self {

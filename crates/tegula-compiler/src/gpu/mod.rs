@@ -56,8 +56,16 @@ pub fn plan<'a>(
     let least_aligned_work =
         choices.pick(if target.is_nvidia() { 1 << 28 } else { u64::MAX }, &[0, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [
-        &|kernel| rewrite::unpack_bytes(kernel, class),
-        &rewrite::widen_small_floats,
+        &|kernel| {
+            let reductions = planner::untiled_products(&Survey::new(kernel, class));
+            rewrite::skip_roundings_of_operands(kernel, &reductions);
+        },
+        &|kernel| rewrite::unpack_bytes(kernel, class, target.is_nvidia()),
+        &|kernel| {
+            let least_work = if target.is_hopper() { least_aligned_work } else { u64::MAX };
+            let spared = planner::large_products_of_loads(&Survey::new(kernel, class), least_work);
+            rewrite::widen_small_floats(kernel, &spared);
+        },
         &rewrite::remove_dead_code,
         &|kernel| {
             let pipelined = planner::pipelined_loops(&Survey::new(kernel, class), splitting);

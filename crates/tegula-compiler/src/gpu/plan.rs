@@ -85,6 +85,35 @@ pub(super) enum Atom {
     Warp,
     /// `wgmma`
     Warpgroup,
+    /// WGSL's cooperative matrices.
+    Subgroup(Squares),
+}
+
+/// The size of a cooperative matrix, and of the subgroup that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Squares {
+    pub(super) side_bits: usize,
+    pub(super) lane_bits: usize,
+}
+
+impl Atom {
+    pub(super) fn takes(self, dtype: DType) -> bool {
+        match self {
+            Self::Scalar => true,
+            Self::Warp => matches!(dtype, DType::F16 | DType::BF16 | DType::I8 | DType::U8),
+            Self::Warpgroup => Self::Warp.takes(dtype) || is_small_float(dtype),
+            Self::Subgroup(_) => dtype == DType::F16,
+        }
+    }
+
+    /// Whether it is known which thread holds which element of the matrix units' operands and totals.
+    pub(super) fn has_fragments(self) -> bool {
+        matches!(self, Self::Warp | Self::Warpgroup)
+    }
+}
+
+fn is_small_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F8E4M3 | DType::F8E5M2)
 }
 
 #[derive(Clone, Debug)]
@@ -108,11 +137,46 @@ pub(super) struct Product {
 impl Product {
     /// The layout in which the matrix units take the first operand.
     pub(super) fn row_fragments(&self) -> Layout {
-        let (rows, depth) = (&self.rows, &self.depth);
+        let (rows, (word, depth)) = (&self.rows, self.depth.split_at(self.word_bits()));
         let mut layout = self.layout.filtered(|bit| rows.contains(bit));
-        (layout.threads[0], layout.threads[1]) = (Some(depth[1]), Some(depth[2]));
-        layout.registers.extend([depth[0]].iter().chain(&depth[3..]));
-        layout.led_by(&[depth[0], rows[3], depth[3]])
+        (layout.threads[0], layout.threads[1]) = (Some(depth[0]), Some(depth[1]));
+        layout.registers.extend(word.iter().chain(&depth[2..]));
+        layout.led_by(&[word, &[rows[3], depth[2]]].concat())
+    }
+
+    /// The registers that those fill.
+    pub(super) fn row_words(&self) -> usize {
+        self.row_fragments().count() >> self.word_bits()
+    }
+
+    /// How many bits number the operands' elements within a word.
+    pub(super) fn word_bits(&self) -> usize {
+        (4 / self.fed_dtype.bytes()).max(1).ilog2() as usize
+    }
+
+    /// One of NVIDIA's instructions takes eight words of the depth.
+    pub(super) fn instruction_depth_bits(&self) -> usize {
+        self.word_bits() + 3
+    }
+
+    /// The matrix units sum 8-bit floats with far fewer bits than an `f32` has, so the threads add up short sums.
+    pub(super) fn sums_in_parts(&self) -> bool {
+        self.atom == Atom::Warpgroup && is_small_float(self.fed_dtype)
+    }
+
+    /// The bits that number the totals of one cooperative matrix, row by row.
+    pub(super) fn square(&self, Squares { side_bits, .. }: Squares) -> Vec<Bit> {
+        [&self.columns[..side_bits], &self.rows[..side_bits]].concat()
+    }
+
+    /// The room through which each subgroup hands its totals to its threads, a matrix at a time.
+    pub(super) fn handover_bytes(&self) -> u64 {
+        match self.atom {
+            Atom::Subgroup(Squares { side_bits, lane_bits }) => {
+                4 << (2 * side_bits + self.layout.threads.len() - lane_bits)
+            }
+            _ => 0,
+        }
     }
 }
 
@@ -211,7 +275,7 @@ impl NestPlan {
 
     pub(super) fn staging_bytes(&self) -> u64 {
         if self.gathered_stores.is_empty() {
-            0
+            self.products.values().map(Product::handover_bytes).max().unwrap_or(0)
         } else {
             u64::from(self.threads / super::layout::WARP) * Self::STAGING_BYTES_PER_WARP
         }

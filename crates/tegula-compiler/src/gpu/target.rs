@@ -3,6 +3,7 @@
 use tegula_ir::DType;
 
 use super::layout::LANE_BITS;
+use super::plan::{Atom, Squares};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -27,6 +28,9 @@ pub enum Dialect {
 pub struct Features {
     /// The size of its smallest subgroup, or 1 without subgroup operations.
     pub subgroup: u32,
+    /// The side of the square matrices of `f16` that a subgroup multiplies. Every subgroup then has the same size, and
+    /// at least four elements of one for each lane.
+    pub matrix_side: Option<u32>,
     /// How many storage buffers one entry may have.
     pub bindings: u32,
     /// Conversions to and from `f16` that round to nearest even and keep subnormals.
@@ -47,6 +51,7 @@ impl Features {
     /// What every adapter has.
     pub const LEAST: Self = Self {
         subgroup: 1,
+        matrix_side: None,
         bindings: 8,
         f16: false,
         u16: false,
@@ -96,6 +101,19 @@ impl Target {
     /// Whether there are warps of 32 lanes, with their votes and matrix instructions, and asynchronous copies.
     pub(crate) fn is_nvidia(&self) -> bool {
         self.capability().is_some()
+    }
+
+    /// The quickest atom for the types that it takes.
+    pub(super) fn matrix_atom(&self) -> Atom {
+        match self.dialect {
+            Dialect::Ptx { .. } if self.is_hopper() => Atom::Warpgroup,
+            Dialect::Ptx { .. } => Atom::Warp,
+            Dialect::Wgsl(Features { matrix_side: Some(side), subgroup, .. }) => Atom::Subgroup(Squares {
+                side_bits: side.ilog2() as usize,
+                lane_bits: subgroup.ilog2() as usize,
+            }),
+            Dialect::Wgsl(_) => Atom::Scalar,
+        }
     }
 
     pub(super) fn adds_atomically(&self, dtype: DType) -> bool {

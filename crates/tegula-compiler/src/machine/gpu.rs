@@ -1,7 +1,7 @@
 //! The operations that only a GPU has.
 //!
 //! A register holds one value for each thread, and an address is an integer. A *variable* is a register that may
-//! change: only [`Instruction::Assign`], [`Instruction::Read`] and [`Instruction::GroupProduct`] touch one.
+//! change: only [`Instruction::Assign`], [`Instruction::Read`] and the matrix units touch one.
 
 use tegula_ir::{BinaryOp, DType, TensorId};
 
@@ -94,8 +94,9 @@ pub(crate) enum Instruction {
     StoreMatrices {
         transposed: bool,
     },
-    /// A warp's 16×8×16 product. Takes four words, two words and four totals, and gives the new totals.
+    /// A warp's 16×8 product, 32 bytes deep. Takes four words, two words and four totals, and gives the new totals.
     WarpProduct(DType),
+    Cooperative(Cooperative),
 
     /// Starts a copy of this many bytes. Takes a shared address, a global one, and how many bytes to read. The
     /// rest become zero.
@@ -131,12 +132,25 @@ pub(crate) enum Instruction {
 
     /// Must come between other uses of registers and the products that use them.
     BeginProducts,
-    /// Starts a warpgroup's 64×N×16 product. Takes N/2 variables, then `a` as four words or the low half of a
-    /// descriptor, then the low half of `b`'s.
+    /// Starts a warpgroup's 64×N product, 32 bytes deep. Takes N/2 variables, then `a` as four words or the low half
+    /// of a descriptor, then the low half of `b`'s.
     GroupProduct(GroupProduct),
     CommitProducts,
     /// Waits until no more than this many committed groups are unfinished.
     AwaitProducts(u32),
+}
+
+/// What a subgroup does with square matrices. A register stands for a whole one, and no thread sees its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cooperative {
+    /// Gives variables for totals, all zero.
+    Declare,
+    /// Takes the address of a dense matrix of `f16`.
+    Load { space: Space, is_left: bool, by_rows: bool },
+    /// Takes a variable, and the two matrices whose product it gains.
+    Multiply,
+    /// Takes an address and a variable, whose totals go there row by row.
+    Store(Space),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -90,10 +90,24 @@ impl Builder {
                 self.in_32_bits(op, left, right)
             }
             Elementwise::Binary(BinaryOp::Shr) if is_wide && y.is_within(0, 31) => {
-                self.in_32_bits(op, left, right)
+                self.shift_terms(left, right).or_else(|| self.in_32_bits(op, left, right))
+            }
+            Elementwise::Binary(BinaryOp::And) if is_wide && y.low >= 0 && y.low == y.high => {
+                let (variable, addend) = self.split_addend(left);
+                (y.high >> self.facts(variable?).zeros == 0).then(|| self.int(addend & y.high as i64))
             }
             _ => None,
         }
+    }
+
+    /// `(x + c) >> s` as `(x >> s) + (c >> s)`, if `x` loses only zeros. Positions in one group then share an index.
+    fn shift_terms(&mut self, sum: Reg, distance: Reg) -> Option<Reg> {
+        let ((variable, addend), bits) = (self.split_addend(sum), self.as_int(distance)?);
+        let facts = self.facts(variable?);
+        let is_exact = i64::from(facts.zeros) >= bits && facts.is_within((-MODERATE).into(), MODERATE.into());
+        (addend != 0 && addend.unsigned_abs() < SMALL as u64 && is_exact).then_some(())?;
+        let shifted = self.binary(BinaryOp::Shr, variable?, distance);
+        Some(self.add_int(shifted, addend >> bits))
     }
 
     fn merge_conditions(&mut self, op: Elementwise, left: Reg, right: Reg) -> Option<Reg> {

@@ -1,7 +1,8 @@
 //! Copies a large product's misaligned operand into scratch memory, whose rows a GPU pads.
 //!
-//! Asynchronous copies move 16-bit elements only in aligned vectors. Without them a product runs several times
-//! slower, while the one copy costs about as much as 400 rows of the other operand.
+//! Asynchronous copies move narrow elements only in aligned vectors, and the matrix units take 8-bit ones only along the
+//! depth. Without them a product runs several times slower, while the one copy costs about as much as 400 rows of the
+//! other operand.
 
 use std::collections::BTreeMap;
 
@@ -26,10 +27,13 @@ pub(crate) fn align_operands(kernel: &mut Kernel, class: &Class, least_work: u64
         |&&id: &&OpId| kernel.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
     let prologue = kernel.body.ops.iter().take_while(is_uniform).count();
     let mut copies = Vec::new();
-    for (tensor, loads) in loads {
+    for ((tensor, depth), loads) in loads {
         let mut order: Vec<usize> = (0..kernel.tensors[tensor].shape.len()).collect();
         order.sort_by_key(|&dimension| {
-            matches!(class.stride(kernel, tensor, dimension), Stride::Unit | Stride::Least)
+            (
+                depth == Some(dimension),
+                matches!(class.stride(kernel, tensor, dimension), Stride::Unit | Stride::Least),
+            )
         });
         let location = kernel.ops[loads[0]].location.clone();
         let copy = copy_tensor(&mut Appender { kernel, ops: &mut copies, location }, tensor, &order);
@@ -43,15 +47,14 @@ pub(crate) fn align_operands(kernel: &mut Kernel, class: &Class, least_work: u64
     kernel.body.ops.splice(prologue..prologue, copies);
 }
 
-fn misaligned_loads(survey: &Survey<'_>, least_work: u64) -> BTreeMap<TensorId, Vec<OpId>> {
-    let (kernel, lengths, mut loads) =
-        (survey.kernel, &survey.lengths, BTreeMap::<TensorId, Vec<OpId>>::new());
-    let whole_volume = |axes: &AxisSet| {
-        axes.iter().map(|axis| lengths.estimate(kernel.root(axis))).fold(1, u64::saturating_mul)
-    };
+/// The loads of each tensor, and of each dimension that must become its innermost.
+type Loads = BTreeMap<(TensorId, Option<usize>), Vec<OpId>>;
+
+fn misaligned_loads(survey: &Survey<'_>, least_work: u64) -> Loads {
+    let (kernel, lengths, mut loads) = (survey.kernel, &survey.lengths, Loads::new());
     kernel.walk(&kernel.body, &mut |_, op| {
-        let OpKind::Mma { a, b, .. } = op.kind else { return };
-        let work = whole_volume(&kernel.union_of_axes([a, b]));
+        let OpKind::Mma { a, b, acc } = op.kind else { return };
+        let work = survey.whole_volume(&kernel.union_of_axes([a, b]));
         for operand in [a, b] {
             let (Source::Result(id), Some(OpKind::Load { access, .. })) =
                 (kernel.values[operand].source, kernel.definition(operand))
@@ -63,20 +66,28 @@ fn misaligned_loads(survey: &Survey<'_>, least_work: u64) -> BTreeMap<TensorId, 
                 survey.class.stride(kernel, access.tensor, dimension) == Stride::Zero
                     && lengths.facts(length).high > 1
             };
-            let is_reused = work / whole_volume(kernel.axes_of(operand)) >= LEAST_REUSE.min(least_work);
+            let is_reused =
+                work / survey.whole_volume(kernel.axes_of(operand)) >= LEAST_REUSE.min(least_work);
             // A small part of a large tensor is not worth a copy of the whole.
             let is_used_whole = access.index.iter().zip(&tensor.shape).all(|(&index, &length)| {
                 kernel.axes_of(index).iter().all(|axis| kernel.axes[kernel.root(axis)].end == length)
             });
+            let is_summed = |axis| !kernel.axes_of(acc).contains(axis);
+            let depth = (0..tensor.shape.len())
+                .filter(|&dimension| survey.live_axes(access.index[dimension]).iter().any(is_summed))
+                .max_by_key(|&dimension| survey.is_innermost(access.tensor, dimension))
+                .filter(|_| tensor.dtype.bytes() == 1);
+            let is_awkward = survey.class.alignment(kernel, access.tensor) == Alignment::Unknown
+                || depth.is_some_and(|depth| !survey.is_innermost(access.tensor, depth));
             if tensor.role == TensorRole::Input
-                && tensor.dtype.is_half_float()
-                && survey.class.alignment(kernel, access.tensor) == Alignment::Unknown
+                && (tensor.dtype.is_half_float() || depth.is_some())
+                && is_awkward
                 && !tensor.shape.is_empty()
                 && !tensor.shape.iter().enumerate().any(repeats)
                 && (work >= least_work && is_reused && is_used_whole)
-                && loads.get(&access.tensor).is_none_or(|known| !known.contains(&id))
+                && loads.get(&(access.tensor, depth)).is_none_or(|known| !known.contains(&id))
             {
-                loads.entry(access.tensor).or_default().push(id);
+                loads.entry((access.tensor, depth)).or_default().push(id);
             }
         }
     });

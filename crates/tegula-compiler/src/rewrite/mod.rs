@@ -23,7 +23,7 @@ pub(crate) use hoist_invariants::hoist_invariants;
 pub(crate) use merge_accumulating_loops::{is_zero, merge_accumulating_loops};
 pub(crate) use remove_dead_code::remove_dead_code;
 pub(crate) use roll_products::roll_products;
-pub(crate) use skip_exact_roundings::skip_exact_roundings;
+pub(crate) use skip_exact_roundings::{skip_exact_roundings, skip_roundings_of_operands};
 pub(crate) use split_long_axes::{Splitting, split_long_axes};
 pub(crate) use unpack_bytes::unpack_bytes;
 pub(crate) use widen_products::widen_products;

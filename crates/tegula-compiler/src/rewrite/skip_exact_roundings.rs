@@ -1,13 +1,14 @@
 //! Removes a round trip from `f32` through `bf16` that provably changes nothing.
 //!
-//! Weights are dequantised to `bf16` for the sake of matrix units, and a CPU widens them again. An `f4e2m1` has two
-//! significant bits, and times an `e8m0` it is zero or at least 2⁻¹²⁸, so `bf16` holds whatever `f32` makes of it.
+//! Weights are dequantised to `bf16` for the sake of matrix units, and other products widen them again. An `f4e2m1`
+//! has two significant bits, and times an `e8m0` it is zero or at least 2⁻¹²⁸, so `bf16` holds whatever `f32` makes of it.
 
 use std::collections::HashMap;
 
-use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpKind, Value};
+use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpId, OpKind, Value};
 
 use super::edit::replace_uses;
+use super::widen_products::widen_some_products;
 
 pub(crate) fn skip_exact_roundings(kernel: &mut Kernel) {
     let unrounded = |value| {
@@ -18,6 +19,16 @@ pub(crate) fn skip_exact_roundings(kernel: &mut Kernel) {
     };
     let replacements: HashMap<Value, Value> = kernel.values.keys().filter_map(unrounded).collect();
     replace_uses(kernel, &replacements);
+}
+
+/// The same for a target that widens only as it multiplies, in those of `products` that gain by it.
+pub(crate) fn skip_roundings_of_operands(kernel: &mut Kernel, products: &[OpId]) {
+    let is_exact =
+        |&operand: &Value| cast_from(kernel, operand, DType::F32).is_some_and(|wide| fits_bf16(kernel, wide));
+    let gains = |id: &OpId| kernel.ops[*id].kind.operands()[..2].iter().any(is_exact);
+    let chosen: Vec<OpId> = products.iter().copied().filter(gains).collect();
+    widen_some_products(kernel, |id| chosen.contains(&id));
+    skip_exact_roundings(kernel);
 }
 
 fn fits_bf16(kernel: &Kernel, value: Value) -> bool {

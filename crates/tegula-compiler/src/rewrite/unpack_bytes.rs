@@ -1,21 +1,32 @@
-//! Replaces the 4-bit types by bytes, for targets whose loads know nothing smaller.
+//! Replaces the 4-bit types by bytes, for targets whose loads know nothing smaller. Rows of whole words are loaded so.
 //!
 //! ```text
-//! w.load((j, l))   ⟶   (bytes.load((j, l >> 1)) >> (l & 1) * 4) & 15
+//! w.load((j, l))   ⟶   (words.load((j, l >> 3)) >> (l & 7) * 4) & 15
 //! ```
 
+use std::collections::HashMap;
+
 use tegula_ir::scalar::{Arithmetic, expand_cast};
-use tegula_ir::{Access, BinaryOp, CompareOp, DType, Elementwise, Kernel, OpKind, Scalar, Value};
+use tegula_ir::{Access, BinaryOp, CompareOp, DType, Elementwise, Kernel, OpKind, Scalar, TensorId, Value};
 
 use super::edit::{Appender, rewrite_regions};
 use crate::Class;
+use crate::class::Alignment;
 use crate::survey::Survey;
 
-pub(crate) fn unpack_bytes(kernel: &mut Kernel, class: &Class) {
+/// A byte or a word, and the number of the bit at which an element starts in it.
+#[derive(Clone, Copy)]
+struct Field {
+    unit: Value,
+    shift: Value,
+}
+
+/// `keeps_subnormals` says whether the target multiplies subnormal `f32`s, and at full speed.
+pub(crate) fn unpack_bytes(kernel: &mut Kernel, class: &Class, keeps_subnormals: bool) {
     if !kernel.values.values().any(|value| value.dtype.is_packed()) {
         return;
     }
-    let original = kernel.clone();
+    let (original, mut fields) = (kernel.clone(), HashMap::new());
     let survey = Survey::new(&original, class);
     rewrite_regions(kernel, &mut |kernel, old_ops| {
         let mut ops = Vec::new();
@@ -24,12 +35,19 @@ pub(crate) fn unpack_bytes(kernel: &mut Kernel, class: &Class) {
             let mut before = Appender { kernel, ops: &mut ops, location };
             let replacement = match kind {
                 OpKind::Load { access, fill } if original.tensors[access.tensor].dtype.is_packed() => {
-                    Some(load_half(&mut before, &survey, access, fill))
+                    let field = load_field(&mut before, &survey, access, fill);
+                    fields.insert(original.ops[id].results[0], field);
+                    let low = before.map(Elementwise::Binary(BinaryOp::Shr), &[field.unit, field.shift]);
+                    let element = with_constant(&mut before, BinaryOp::And, low, 0xf);
+                    Some(OpKind::Map(Elementwise::Cast(DType::U8), [element][..].into()))
                 }
                 OpKind::Map(op @ (Elementwise::Cast(_) | Elementwise::SaturatingCast(_)), operands)
                     if original.dtype(operands[0]) == DType::F4E2M1 =>
                 {
-                    let wide = expand_cast(&mut before, Elementwise::Cast(DType::F32), operands[0]);
+                    let wide = match fields.get(&operands[0]).filter(|_| keeps_subnormals) {
+                        Some(&field) => widen_field(&mut before, field),
+                        None => expand_cast(&mut before, Elementwise::Cast(DType::F32), operands[0]),
+                    };
                     Some(OpKind::Map(op, [wide][..].into()))
                 }
                 _ => None,
@@ -41,13 +59,19 @@ pub(crate) fn unpack_bytes(kernel: &mut Kernel, class: &Class) {
         }
         ops
     });
-    count_bytes(kernel, class);
+    count_units(kernel, class);
     retype(kernel);
 }
 
-/// Gives the last operation, which takes the load's place.
-fn load_half(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, fill: Option<Value>) -> OpKind {
-    let mut shift = None;
+/// The type in which a packed tensor is loaded.
+fn unit_of(kernel: &Kernel, class: &Class, tensor: TensorId) -> DType {
+    let has_whole_words = class.alignment(kernel, tensor) == Alignment::StartsAndEnds;
+    if has_whole_words && class.packed_dimension(kernel, tensor).is_some() { DType::U32 } else { DType::U8 }
+}
+
+fn load_field(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, fill: Option<Value>) -> Field {
+    let dtype = unit_of(survey.kernel, survey.class, access.tensor);
+    let (per_unit, mut shift) = (u64::from(dtype.bits() / 4), out.constant(Scalar::zero(dtype)));
     if let Some(dimension) = survey.class.packed_dimension(survey.kernel, access.tensor) {
         let (index, length) =
             (access.index[dimension], survey.kernel.tensors[access.tensor].shape[dimension]);
@@ -57,33 +81,45 @@ fn load_half(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, fi
             let both = access.mask.map(|mask| out.map(Elementwise::Binary(BinaryOp::And), &[mask, inside]));
             access.mask = both.or(Some(inside));
         }
-        access.index[dimension] = with_constant(out, BinaryOp::Shr, index, 1_i64);
-        let low_bits = out.map(Elementwise::Cast(DType::U8), &[index]);
-        let half = with_constant(out, BinaryOp::And, low_bits, 1_u8);
-        shift = Some(with_constant(out, BinaryOp::Shl, half, 2_u8));
+        access.index[dimension] = with_constant(out, BinaryOp::Shr, index, per_unit.ilog2().into());
+        let place = with_constant(out, BinaryOp::And, index, per_unit - 1);
+        let place = out.map(Elementwise::Cast(dtype), &[place]);
+        shift = with_constant(out, BinaryOp::Shl, place, 2);
     }
     let fill = fill.map(|fill| {
         let byte = out.map(Elementwise::Bitcast(DType::U8), &[fill]);
-        with_constant(out, BinaryOp::Mul, byte, 0x11_u8)
+        let unit = out.map(Elementwise::Cast(dtype), &[byte]);
+        with_constant(out, BinaryOp::Mul, unit, 0x1111_1111 >> (32 - dtype.bits()))
     });
     let load = OpKind::Load { access, fill };
     let axes = out.kernel.union_of_axes(load.operands());
-    let byte = out.value(load, DType::U8, axes);
-    let low = shift.map_or(byte, |shift| out.map(Elementwise::Binary(BinaryOp::Shr), &[byte, shift]));
-    OpKind::Map(Elementwise::Binary(BinaryOp::And), [low, out.constant(0xf_u8)][..].into())
+    Field { unit: out.value(load, dtype, axes), shift }
 }
 
-/// Halves the length of each packed dimension, just after the top level has worked it out.
-fn count_bytes(kernel: &mut Kernel, class: &Class) {
+/// An `f4e2m1` as an `f32`: its sign goes on top and its other bits around the point, which makes it 2¹²⁶ times too small.
+fn widen_field(out: &mut Appender<'_>, Field { unit, shift }: Field) -> Value {
+    let [word, shift] = [unit, shift].map(|part| out.map(Elementwise::Cast(DType::I32), &[part]));
+    let top = out.constant(28_i32);
+    let distance = out.map(Elementwise::Binary(BinaryOp::Sub), &[top, shift]);
+    let on_top = out.map(Elementwise::Binary(BinaryOp::Shl), &[word, distance]);
+    let spread = with_constant(out, BinaryOp::Shr, on_top, 6);
+    let bits = with_constant(out, BinaryOp::And, spread, 0x81c0_0000);
+    let (small, scale) = (out.map(Elementwise::Bitcast(DType::F32), &[bits]), out.constant(2_f32.powi(126)));
+    out.map(Elementwise::Binary(BinaryOp::Mul), &[small, scale])
+}
+
+/// Makes each packed tensor one of bytes or words. Its length is divided just after the top level has worked it out.
+fn count_units(kernel: &mut Kernel, class: &Class) {
     for tensor in kernel.tensors.keys() {
         let Some(dimension) = class.packed_dimension(kernel, tensor) else { continue };
         let (length, location) =
             (kernel.tensors[tensor].shape[dimension], kernel.tensors[tensor].location.clone());
         let place = kernel.body.ops.iter().position(|&id| kernel.ops[id].results.contains(&length));
-        let mut ops = Vec::new();
-        let mut out = Appender { kernel, ops: &mut ops, location };
-        let padded = with_constant(&mut out, BinaryOp::Add, length, 1_i64);
-        kernel.tensors[tensor].shape[dimension] = with_constant(&mut out, BinaryOp::Div, padded, 2_i64);
+        let (dtype, mut ops) = (unit_of(kernel, class, tensor), Vec::new());
+        let (per_unit, mut out) = (u64::from(dtype.bits() / 4), Appender { kernel, ops: &mut ops, location });
+        let padded = with_constant(&mut out, BinaryOp::Add, length, per_unit - 1);
+        kernel.tensors[tensor].shape[dimension] = with_constant(&mut out, BinaryOp::Div, padded, per_unit);
+        kernel.tensors[tensor].dtype = dtype;
         let after = place.map_or(0, |place| place + 1);
         kernel.body.ops.splice(after..after, ops);
     }
@@ -105,8 +141,8 @@ fn retype(kernel: &mut Kernel) {
     dtypes.into_iter().filter(|dtype| dtype.is_packed()).for_each(|dtype| *dtype = DType::U8);
 }
 
-fn with_constant(out: &mut Appender<'_>, op: BinaryOp, left: Value, right: impl Into<Scalar>) -> Value {
-    let right = out.constant(right);
+fn with_constant(out: &mut Appender<'_>, op: BinaryOp, left: Value, bits: u64) -> Value {
+    let right = out.constant(Scalar::from_bits(out.kernel.dtype(left), bits));
     out.map(Elementwise::Binary(op), &[left, right])
 }
 

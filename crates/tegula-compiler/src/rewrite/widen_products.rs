@@ -3,15 +3,21 @@
 //! The cast becomes part of the operand, so it happens once, where the operand is packed. A product that sums
 //! over no axis becomes elementwise.
 
-use tegula_ir::{BinaryOp, Elementwise, Kernel, OpKind};
+use tegula_ir::{BinaryOp, Elementwise, Kernel, OpId, OpKind};
 
 use super::edit::{Appender, rewrite_regions};
 
 pub(crate) fn widen_products(kernel: &mut Kernel) {
+    widen_some_products(kernel, |_| true);
+}
+
+pub(super) fn widen_some_products(kernel: &mut Kernel, is_chosen: impl Fn(OpId) -> bool) {
     rewrite_regions(kernel, &mut |kernel, old_ops| {
         let mut ops = Vec::new();
         for id in old_ops {
-            if let OpKind::Mma { a, b, acc } = kernel.ops[id].kind {
+            if let OpKind::Mma { a, b, acc } = kernel.ops[id].kind
+                && is_chosen(id)
+            {
                 let (wide, location) = (kernel.dtype(acc), kernel.ops[id].location.clone());
                 let mut before = Appender { kernel, ops: &mut ops, location };
                 let [a, b] = [a, b].map(|operand| match before.kernel.dtype(operand) == wide {

@@ -148,7 +148,15 @@ impl Generator<'_> {
 
     /// A type that matrix units or their pipelines take.
     fn matrix_dtype(&mut self) -> DType {
-        self.rng.weighted(&[(2, DType::F16), (2, DType::BF16), (1, DType::F32)])
+        self.rng.weighted(&[
+            (4, DType::F16),
+            (4, DType::BF16),
+            (2, DType::F32),
+            (1, DType::I8),
+            (1, DType::U8),
+            (1, DType::F8E4M3),
+            (1, DType::F8E5M2),
+        ])
     }
 
     fn dtype_where(&mut self, is_suitable: impl Fn(DType) -> bool) -> DType {

@@ -1,9 +1,7 @@
 //! Random kernels under default and random plans, on simulated GPUs and on a card, against the interpreter.
 
 use std::fmt::Display;
-use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tegula_compiler::gpu::{self, Compiled, Dialect, LaunchState, Target};
@@ -112,7 +110,10 @@ impl Gpu<'_> {
         let compiled = planned.compile().map_err(|error| format!("{error}\n{case}\n{plan}"))?;
 
         let report = |error: &dyn Display| {
-            format!("{error}\n{plan}\nThe PTX is in {}", self.save(seed, &compiled.code))
+            format!(
+                "{error}\n{plan}\nThe PTX is in {}",
+                seeds::save(&format!("{}-{seed}.ptx", self.name), &compiled.code)
+            )
         };
         if self.is_simulated && seed.is_multiple_of(11) && ptxas::available() {
             ptxas::assemble(&compiled.code, self.target.architecture()).map_err(|error| report(&error))?;
@@ -162,15 +163,6 @@ impl Gpu<'_> {
             &mut Steps { entries, functions, queue },
         )?;
         self.card.synchronize()
-    }
-
-    fn save(&self, seed: u64, ptx: &str) -> String {
-        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
-        // The test may have been built on another machine.
-        let directory = if directory.is_dir() { directory } else { std::env::temp_dir() };
-        let path = directory.join(format!("fuzz-{}-{seed}.ptx", self.name));
-        fs::write(&path, ptx)
-            .map_or_else(|error| format!("no file: {error}"), |()| path.display().to_string())
     }
 }
 

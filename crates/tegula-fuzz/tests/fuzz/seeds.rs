@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 
 use tegula_compiler::Choices;
 
@@ -34,4 +35,14 @@ pub(crate) fn check(subject: &str, usual_seeds: Range<u64>, run: impl Fn(u64) ->
 /// The default plan for one seed in five, and otherwise a random one.
 pub(crate) fn choices(seed: u64) -> Choices {
     if seed.is_multiple_of(5) { Choices::best() } else { Choices::random(seed) }
+}
+
+/// Keeps the code of a failure, and says where.
+pub(crate) fn save(name: &str, code: &str) -> String {
+    let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
+    // The test may have been built on another machine.
+    let directory = if directory.is_dir() { directory } else { std::env::temp_dir() };
+    let path = directory.join(format!("fuzz-{name}"));
+    std::fs::write(&path, code)
+        .map_or_else(|error| format!("no file: {error}"), |()| path.display().to_string())
 }

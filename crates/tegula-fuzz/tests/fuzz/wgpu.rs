@@ -38,14 +38,15 @@ fn check(request: Request, usual_seeds: Range<u64>) {
                 Ok(())
             }
             Err(error) => Err(format!("{error}\n{case}")),
-            Ok(()) => case
-                .compare(&case.interpret(&InterpretOptions::WHOLE), &actual)
-                .map_err(|error| error.to_string()),
+            Ok(wgsl) => case.compare(&case.interpret(&InterpretOptions::WHOLE), &actual).map_err(|error| {
+                format!("{error}\nThe WGSL is in {}", seeds::save(&format!("{seed}.wgsl"), &wgsl))
+            }),
         }
     });
 }
 
-fn run(case: &Case, device: &Device, buffers: &mut Buffers) -> tegula::Result<()> {
+/// Gives the WGSL.
+fn run(case: &Case, device: &Device, buffers: &mut Buffers) -> tegula::Result<String> {
     let upload =
         |bytes: &&mut [u8]| Ok((bytes.as_ptr().addr(), Tensor::from_slice(device, bytes, [bytes.len()])?));
     let copies: Vec<(usize, Tensor<u8>)> =
@@ -60,9 +61,11 @@ fn run(case: &Case, device: &Device, buffers: &mut Buffers) -> tegula::Result<()
             unsafe { Arg::from_raw_parts(device, address, tensor.dtype, tensor.shape, tensor.strides, true) }
         }
     });
-    kernel_from_trace(Ok(case.kernel().clone())).launch(&mut on_device.collect::<Vec<_>>())?;
+    let (kernel, mut on_device) = (kernel_from_trace(Ok(case.kernel().clone())), Vec::from_iter(on_device));
+    kernel.launch(&mut on_device)?;
+    let wgsl = kernel.explain(&on_device)?.assembly().unwrap_or_default().to_owned();
     for ((_, copy), bytes) in copies.iter().zip(buffers.memory()) {
         bytes.copy_from_slice(&copy.to_vec()?);
     }
-    Ok(())
+    Ok(wgsl)
 }

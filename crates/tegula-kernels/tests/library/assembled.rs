@@ -8,21 +8,21 @@ use tegula_compiler::gpu::Target;
 use tegula_kernels::catalogue::{self, Entry, Kind, Value};
 use tegula_sim::{Options, ptxas};
 
-/// These must assemble, but their plans for a GPU still spill.
-const UNTUNED: &[&str] = &["matmul_scaled", "linear_mxfp4", "conv2d", "moe"];
-
 /// A launch on tensors that are dense, but for one that may have its last two dimensions exchanged.
 #[derive(Debug)]
 pub(crate) struct Case {
     pub(crate) dtype: DType,
     pub(crate) inputs: Vec<Vec<usize>>,
     pub(crate) transposed: Option<usize>,
+    /// Whether the second dimension of every tensor is its innermost.
+    pub(crate) is_channels_last: bool,
     /// The value of every constant.
     pub(crate) flag: bool,
 }
 
 pub(crate) fn cases(entry: &Entry) -> Vec<Case> {
-    let plain = |dtype, inputs| Case { dtype, inputs, transposed: None, flag: false };
+    let plain =
+        |dtype, inputs| Case { dtype, inputs, transposed: None, is_channels_last: false, flag: false };
     let product = |dtype, batch: &[usize], [m, n, k]: [usize; 3]| {
         plain(dtype, vec![[batch, &[m, k]].concat(), [batch, &[k, n]].concat()])
     };
@@ -63,9 +63,14 @@ pub(crate) fn cases(entry: &Entry) -> Vec<Case> {
             })
             .into(),
         "linear_mxfp4" => {
-            [1, 512].map(|m| plain(BF16, vec![vec![m, 4096], vec![4096; 2], vec![4096, 128]])).into()
+            [1, 8, 512].map(|m| plain(BF16, vec![vec![m, 4096], vec![4096; 2], vec![4096, 128]])).into()
         }
-        "conv2d" => vec![plain(BF16, vec![vec![8, 64, 56, 56], vec![64, 64, 3, 3], vec![8, 64, 54, 54]])],
+        "conv2d" => [(64, 56, true), (512, 7, true), (64, 56, false)]
+            .map(|(channels, side, is_channels_last)| {
+                let [image, y] = [side + 2, side].map(|side| vec![64, channels, side, side]);
+                Case { is_channels_last, ..plain(BF16, vec![image, vec![channels, channels, 3, 3], y]) }
+            })
+            .into(),
         "moe" => [2, 512]
             .map(|tokens| {
                 let routing = [vec![tokens, 4096], vec![tokens, 6], vec![tokens, 6], vec![160]];
@@ -112,7 +117,7 @@ pub(crate) fn code(entry: &Entry, case: &Case, device: &Device) -> tegula::Resul
     let strides: Vec<_> = shapes
         .iter()
         .enumerate()
-        .map(|(place, shape)| strides(shape, case.transposed == Some(place)))
+        .map(|(place, shape)| strides(shape, case.transposed == Some(place), case.is_channels_last))
         .collect();
     let tensor = |place: usize| {
         let (address, is_output) =
@@ -129,12 +134,17 @@ pub(crate) fn code(entry: &Entry, case: &Case, device: &Device) -> tegula::Resul
     Ok(kernel.explain(&args)?.assembly().unwrap().to_owned())
 }
 
-fn strides(shape: &[usize], transposed: bool) -> Vec<isize> {
-    let mut strides: Vec<isize> =
-        (1..=shape.len()).map(|next| shape[next..].iter().product::<usize>() as isize).collect();
-    if let (true, [.., rows, _], [.., row_stride, column_stride]) = (transposed, shape, &mut strides[..]) {
-        (*row_stride, *column_stride) = (1, *rows as isize);
+fn strides(shape: &[usize], is_transposed: bool, is_channels_last: bool) -> Vec<isize> {
+    let (mut order, mut strides) = (Vec::from_iter(0..shape.len()), vec![0; shape.len()]);
+    if is_transposed {
+        order[shape.len() - 2..].reverse();
+    } else if is_channels_last {
+        order[1..].rotate_left(1);
     }
+    order.into_iter().rfold(1, |stride, dimension| {
+        strides[dimension] = stride;
+        stride * shape[dimension] as isize
+    });
     strides
 }
 
@@ -151,7 +161,6 @@ fn check(options: Options, architecture: &str) {
         for case in cases(entry) {
             let ptx = code(entry, &case, &device).map_err(|error| error.to_string());
             let problems = match ptx.and_then(|ptx| ptxas::assemble(&ptx, architecture)) {
-                Ok(_) if UNTUNED.contains(&entry.name()) => String::new(),
                 Ok(log) => ptxas::slowdowns(&log).join("\n  "),
                 Err(error) => error,
             };

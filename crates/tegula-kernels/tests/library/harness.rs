@@ -100,6 +100,8 @@ pub(crate) struct Expected {
     pub(crate) value: f64,
     /// In units of the [`rounding`] of the type that the kernel computes in.
     pub(crate) slack: f64,
+    /// What WGSL's looser functions add to that.
+    pub(crate) slack_on_wgpu: f64,
 }
 
 pub(crate) fn exactly(value: f64) -> Expected {
@@ -107,7 +109,7 @@ pub(crate) fn exactly(value: f64) -> Expected {
 }
 
 pub(crate) fn within(value: f64, slack: f64) -> Expected {
-    Expected { value, slack: if slack.is_finite() { slack.abs() } else { 0.0 } }
+    Expected { value, slack: if slack.is_finite() { slack.abs() } else { 0.0 }, slack_on_wgpu: 0.0 }
 }
 
 /// What the rounding errors of a sum of `count` random terms grow to, in any order, for each unit of magnitude.
@@ -154,7 +156,10 @@ pub(crate) fn check_shaped<const N: usize>(
         assert_eq!(output.len(), expected.len(), "{context}");
         let (relative, least) = rounding(dtype);
         let (unit, _) = rounding(if case.dtype == DType::F64 { DType::F64 } else { DType::F32 });
-        for (place, (&actual, &Expected { value, slack })) in output.iter().zip(&*expected).enumerate() {
+        for (place, (&actual, &Expected { value, slack, slack_on_wgpu })) in
+            output.iter().zip(&*expected).enumerate()
+        {
+            let slack = if device.name() == "wgpu" { slack + slack_on_wgpu } else { slack };
             let tolerance = (value.abs() * relative + slack * unit) * (1.0 + relative) + least / 2.0;
             let close = value.is_finite() && (actual - value).abs() <= tolerance;
             assert!(

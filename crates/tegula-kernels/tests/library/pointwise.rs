@@ -59,7 +59,12 @@ fn add() {
 
 #[test]
 fn exp() {
-    check_unary("exp", &[], |x| within(x.exp(), 2.0 * x.exp()));
+    // The bound in docs/wgpu.md. An ULP is up to two roundings.
+    let on_wgpu = |y: f64| within(y, 2.0 * (4.0 + 3.0 * y.log2().abs()) * y).slack;
+    check_unary("exp", &[], |x| Expected {
+        slack_on_wgpu: on_wgpu(x.exp()),
+        ..within(x.exp(), 2.0 * x.exp())
+    });
 }
 
 #[test]

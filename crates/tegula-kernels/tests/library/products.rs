@@ -75,7 +75,7 @@ fn batch_matmul() {
 #[test]
 fn linear_gelu() {
     let neuron = |row: &[f64], weights: &[f64], bias: f64| {
-        let Expected { value, slack } = dot(row, weights.iter());
+        let Expected { value, slack, .. } = dot(row, weights.iter());
         within(gelu(value + bias), 1.2 * slack + 10.0 * (value + bias).abs())
     };
     for case in PRODUCTS {

@@ -25,13 +25,42 @@ fn matmul_scaled() {
         let (a, b) = (Array::random(1, &[m, k], 128.0), Array::random(2, &[k, n], 128.0));
         let scales = [Array::random(3, &[m], 0.01), Array::random(4, &[n], 0.01)];
         check("matmul_scaled", case, &[[a, b], scales].concat(), &[], |inputs| {
-            let scaled = |(place, Expected { value, slack })| {
+            let scaled = |(place, Expected { value, slack, .. })| {
                 let scale: f64 = inputs[2].values[place / n] * inputs[3].values[place % n];
                 within(value * scale, (slack + 3.0 * value.abs()) * scale)
             };
             products(inputs, case.sizes).into_iter().enumerate().map(scaled).collect()
         });
     }
+}
+
+/// Large enough for the matrix units to be given 8-bit floats. Small integers keep every sum exact.
+#[test]
+fn large_products_of_8_bits() {
+    fn check<T: tegula::Number>(narrow: fn(i8) -> T, is_transposed: bool) {
+        let ([m, n, k], mut random) = ([260, 1030, 1040], fastrand::Rng::with_seed(1));
+        let [a, b] = [m, n].map(|rows| Vec::from_iter((0..rows * k).map(|_| random.i8(-3..4))));
+        let b_at = |l: usize, j: usize| if is_transposed { b[j * k + l] } else { b[l * n + j] };
+        for device in tegula_testing::devices_but(&["reference", "cpu", "wgpu", "wgpu_least"]) {
+            let upload = |values: &[i8], shape: [usize; 2]| {
+                Tensor::from_slice(&device, &Vec::from_iter(values.iter().copied().map(narrow)), shape)
+                    .unwrap()
+            };
+            let (left, right) = (upload(&a, [m, k]), upload(&b, if is_transposed { [n, k] } else { [k, n] }));
+            let right = right.view().permute(if is_transposed { [1, 0] } else { [0, 1] }).unwrap();
+            let [rows, columns] =
+                [m, n].map(|count| Tensor::from_slice(&device, &vec![1.0; count], [count]).unwrap());
+            let mut c = Tensor::<f32>::zeros(&device, [m, n]).unwrap();
+            tegula_kernels::matmul_scaled(&left, &right, &rows, &columns, &mut c).unwrap();
+            for (place, actual) in c.to_vec().unwrap().into_iter().enumerate().step_by(61) {
+                let terms = (0..k).map(|l| i32::from(a[place / n * k + l] * b_at(l, place % n)));
+                assert_eq!(actual, terms.sum::<i32>() as f32, "at {place}");
+            }
+        }
+    }
+    check(|value| tegula::f8e4m3::from_f32(value.into()), true);
+    check(|value| tegula::f8e5m2::from_f32(value.into()), false);
+    check(|value| value, false);
 }
 
 /// Random weights, with a scale for each 32.
@@ -77,7 +106,7 @@ fn check_linear<T: Real + tegula::Float>(sizes @ [m, n, k]: [usize; 3], exponent
         let ((w, scales), mut y) = (weights.on(&device), Tensor::<T>::zeros(&device, [m, n]).unwrap());
         let x = Tensor::from_slice(&device, &x, [m, k]).unwrap();
         tegula_kernels::linear_mxfp4(&x, &w, &scales, &mut y).unwrap();
-        for (place, (actual, &Expected { value, slack })) in
+        for (place, (actual, &Expected { value, slack, .. })) in
             y.to_vec().unwrap().iter().zip(&expected).enumerate()
         {
             let (actual, (relative, least)) = (actual.to_f64(), rounding(T::DTYPE));

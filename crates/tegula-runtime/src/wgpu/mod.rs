@@ -29,6 +29,8 @@ pub struct Properties {
     pub bindings: u32,
     /// The size of the smallest subgroup, or 1 if they cannot be used.
     pub subgroup: u32,
+    /// The side of the cooperative matrices that sum products of `f16` in `f32`, if they can be used.
+    pub matrix_side: Option<u32>,
     pub f16: bool,
     pub u16: bool,
     pub u64: bool,

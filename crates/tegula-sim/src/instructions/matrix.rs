@@ -4,19 +4,16 @@
 
 use std::array::from_fn;
 
-use super::lanewise::wrong_type;
-use super::rounding::from_f16;
+use super::products::{Factor, Left};
 use super::{Action, effect};
-use crate::machine::{
-    ALL_LANES, Access, At, CHUNK, Demands, Register, Registers, Step, check_alignment, vectorised,
-};
+use crate::machine::{ALL_LANES, Access, At, CHUNK, Demands, Step, check_alignment, vectorised};
 use crate::ptx::{Decoded, Decoder, Type};
 
 /// The 16-bit elements of an 8×8 matrix, by row.
 pub(super) type Square = [[u16; 8]; 8];
 
 #[inline(always)]
-fn square_of(fragment: &[u32; 32]) -> Square {
+pub(super) fn square_of(fragment: &[u32; 32]) -> Square {
     let mut square = Square::default();
     for (pair, &bits) in square.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(fragment) {
         *pair = [bits as u16, (bits >> 16) as u16];
@@ -41,84 +38,17 @@ pub(super) fn row_of(bytes: &[u8]) -> [u16; 8] {
     from_fn(|column| u16::from_le_bytes(pairs[column]))
 }
 
-/// Eight rows of A or columns of B, along the 16 steps of K.
-pub(super) type Strip = [[f32; 16]; 8];
-
-/// `halves` have K along their rows.
-#[inline(always)]
-pub(super) fn strip(ty: Type, halves: &[Square; 2]) -> Strip {
-    let mut strip = [[0.0; 16]; 8];
-    for (row, values) in strip.iter_mut().enumerate() {
-        let row = [halves[0][row], halves[1][row]];
-        let pairs = values.iter_mut().zip(row.as_flattened());
-        if ty == Type::F16 {
-            pairs.for_each(|(value, &bits)| *value = from_f16(bits));
-        } else {
-            pairs.for_each(|(value, &bits)| *value = f32::from_bits(u32::from(bits) << 16));
-        }
-    }
-    strip
-}
-
-/// A warp's 16×16 part of A, by step of K and then by row.
-pub(super) struct Left([[f32; 16]; 16]);
-
-impl Left {
-    #[inline(always)]
-    pub(super) fn new(top: &Strip, bottom: &Strip) -> Self {
-        Self(from_fn(|step| from_fn(|row| if row < 8 { top[row][step] } else { bottom[row - 8][step] })))
-    }
-
-    #[inline(always)]
-    pub(super) fn in_registers(ty: Type, registers: &Registers, fragments: &[Register]) -> Self {
-        let square = |place: usize| square_of(registers.low(fragments[place]));
-        Self::new(&strip(ty, &[square(0), square(2)]), &strip(ty, &[square(1), square(3)]))
-    }
-
-    /// Adds the product with eight columns of B to four registers' worth of accumulators.
-    ///
-    /// It rounds to nearest after each step. Tensor cores round less often, and in an unspecified way.
-    #[inline(always)]
-    pub(super) fn multiply_add(&self, right: &Strip, accumulators: &mut [[f32; 32]; 4]) {
-        let place = |column: usize, row: usize| (row / 8 * 2 + column % 2, row % 8 * 4 + column / 2);
-        let mut sums = [[0.0f32; 16]; 8];
-        for (column, sums) in sums.iter_mut().enumerate() {
-            for (row, sum) in sums.iter_mut().enumerate() {
-                let (register, lane) = place(column, row);
-                *sum = accumulators[register][lane];
-            }
-        }
-        for (step, left) in self.0.iter().enumerate() {
-            for (sums, right) in sums.iter_mut().zip(right) {
-                for (sum, left) in sums.iter_mut().zip(left) {
-                    *sum = left.mul_add(right[step], *sum);
-                }
-            }
-        }
-        for (column, sums) in sums.iter().enumerate() {
-            for (row, &sum) in sums.iter().enumerate() {
-                let (register, lane) = place(column, row);
-                accumulators[register][lane] = sum;
-            }
-        }
-    }
-}
-
-/// Takes the modifiers for the types of the accumulators and of both operands, and returns the operands' type.
-pub(super) fn operand_type(decoder: &mut Decoder) -> Decoded<Type> {
-    match [decoder.ty()?, decoder.ty()?, decoder.ty()?] {
-        [Type::F32, left @ (Type::F16 | Type::Bf16), right] if left == right => Ok(left),
-        [_, left, _] => Err(wrong_type(left)),
-    }
-}
-
 pub(super) fn multiply(decoder: &mut Decoder) -> Decoded<Action> {
     decoder.sync_aligned()?;
-    let ty = operand_type(decoder)?;
-    decoder.require(&["m16n8k16", "row", "col", "f32"])?;
-    let results = decoder.destinations(4, Type::F32)?;
+    let factor = Factor::decode(decoder)?;
+    if matches!(factor, Factor::E4m3 | Factor::E5m2) {
+        return Err("only `wgmma` is simulated on 8-bit floats".into());
+    }
+    let shape = format!("m16n8k{}", factor.depth());
+    decoder.require(&[&shape, "row", "col", if factor.is_integer() { "s32" } else { "f32" }])?;
+    let results = decoder.destinations(4, Type::B32)?;
     let (left, right) = (decoder.sources(4, Type::B32)?, decoder.sources(2, Type::B32)?);
-    let addends = decoder.sources(4, Type::F32)?;
+    let addends = decoder.sources(4, Type::B32)?;
     Ok(effect(move |block, at| {
         at.whole_warp()?;
         let registers = &mut block.warps[at.warp].registers;
@@ -126,8 +56,8 @@ pub(super) fn multiply(decoder: &mut Decoder) -> Decoded<Action> {
         vectorised(
             #[inline(always)]
             || {
-                let right = strip(ty, &from_fn(|half| square_of(registers.low(right[half]))));
-                Left::in_registers(ty, registers, &left).multiply_add(&right, &mut sums);
+                let right = from_fn(|half| square_of(registers.low(right[half])));
+                Left::in_registers(factor, registers, &left).multiply_add(&right, &mut sums);
             },
         );
         results.iter().zip(sums).for_each(|(&result, sums)| registers.write(result, ALL_LANES, sums));

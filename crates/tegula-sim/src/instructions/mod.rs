@@ -13,6 +13,7 @@ mod matrix;
 mod mbarrier;
 mod memory;
 mod moves;
+mod products;
 mod rounding;
 mod tensor;
 mod warp;

@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::matrix::{Left, Square, Strip, operand_type, row_of, strip, transposed};
+use super::matrix::{Square, row_of, transposed};
+use super::products::{Factor, Left};
 use super::{Action, effect};
 use crate::FaultKind;
 use crate::machine::{
@@ -68,7 +69,7 @@ impl Matrix {
     }
 
     #[inline(always)]
-    fn strip(&self, ty: Type, group: usize, shared: &Region) -> Strip {
+    fn halves(&self, group: usize, shared: &Region) -> [Square; 2] {
         let mut halves = [Square::default(); 2];
         for (half, square) in halves.iter_mut().enumerate() {
             for (row, address) in square.iter_mut().zip(self.square(group, half)) {
@@ -78,13 +79,13 @@ impl Matrix {
                 *square = transposed(square);
             }
         }
-        strip(ty, &halves)
+        halves
     }
 }
 
 /// A decoded `wgmma.mma_async`.
 struct Form {
-    ty: Type,
+    factor: Factor,
     accumulators: Vec<Register>,
     /// Empty if A is in shared memory.
     fragments: Vec<Register>,
@@ -101,25 +102,25 @@ struct Product {
 
 impl Product {
     fn carry_out(&self, warp: usize, registers: &mut Registers, shared: &Region) {
-        let Form { ty, ref accumulators, ref fragments } = *self.form;
+        let Form { factor, ref accumulators, ref fragments } = *self.form;
         let first = warp % 4 * 2;
         vectorised(
             #[inline(always)]
             || {
                 let left = match self.left {
                     Some(matrix) => {
-                        Left::new(&matrix.strip(ty, first, shared), &matrix.strip(ty, first + 1, shared))
+                        Left::new(factor, &matrix.halves(first, shared), &matrix.halves(first + 1, shared))
                     }
-                    None => Left::in_registers(ty, registers, fragments),
+                    None => Left::in_registers(factor, registers, fragments),
                 };
                 for (group, four) in accumulators.chunks(4).enumerate() {
-                    let mut sums = [[0.0; 32]; 4];
+                    let mut sums = [[0; 32]; 4];
                     if self.accumulates {
                         sums.iter_mut()
                             .zip(four)
                             .for_each(|(sums, &register)| *sums = registers.read(register));
                     }
-                    left.multiply_add(&self.right.strip(ty, group, shared), &mut sums);
+                    left.multiply_add(&self.right.halves(group, shared), &mut sums);
                     four.iter()
                         .zip(sums)
                         .for_each(|(&register, sums)| registers.write(register, ALL_LANES, sums));
@@ -267,24 +268,26 @@ pub(super) fn wgmma(decoder: &mut Decoder) -> Decoded<Action> {
 }
 
 fn multiply(decoder: &mut Decoder) -> Decoded<Action> {
+    let factor = Factor::decode(decoder)?;
+    let depth = format!("k{}", factor.depth());
     let columns =
-        decoder.modifier(|name| name.strip_prefix("m64n")?.strip_suffix("k16")?.parse::<usize>().ok());
+        decoder.modifier(|name| name.strip_prefix("m64n")?.strip_suffix(&depth)?.parse::<usize>().ok());
     let columns =
         columns.filter(|columns| (8..=256).contains(columns) && columns % 8 == 0).ok_or("unknown shape")?;
-    let ty = operand_type(decoder)?;
-    let accumulators = decoder.destinations(columns / 2, Type::F32)?;
+    let accumulators = decoder.destinations(columns / 2, Type::B32)?;
     let (fragments, left) = match decoder.peek() {
         Some(Operand::Vector(_)) => (decoder.sources(4, Type::B32)?, None),
         _ => (Vec::new(), Some(decoder.source(Type::B64)?)),
     };
     let (right, accumulates) = (decoder.source(Type::B64)?, decoder.predicate()?);
-    if [decoder.immediate()?, decoder.immediate()?] != [1, 1] {
+    if !factor.is_integer() && [decoder.immediate()?, decoder.immediate()?] != [1, 1] {
         return Err("negated operands are not simulated".into());
     }
-    let left_transposed = left.is_some() && decoder.immediate()? != 0;
-    let right_transposed = decoder.immediate()? != 0;
+    let may_transpose = factor.depth() == 16;
+    let left_transposed = may_transpose && left.is_some() && decoder.immediate()? != 0;
+    let right_transposed = may_transpose && decoder.immediate()? != 0;
     decoder.asynchronous = [&accumulators[..], &fragments].concat();
-    let form = Arc::new(Form { ty, accumulators, fragments });
+    let form = Arc::new(Form { factor, accumulators, fragments });
     Ok(effect(move |block, at| {
         block.whole_warpgroup(at)?;
         let left = left.map(|left| Matrix::new(block.uniform(at, left)?, left_transposed)).transpose()?;

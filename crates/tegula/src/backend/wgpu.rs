@@ -85,8 +85,13 @@ impl Wgpu {
         let own = self.adapter.properties();
         let kind = if self.is_software() { ", in software" } else { "" };
         let subgroups = format!("subgroups of {}", own.subgroup);
-        let features =
-            [(own.subgroup > 1, &*subgroups), (own.f16, "f16"), (own.u64, "i64"), (own.f64, "f64")];
+        let features = [
+            (own.subgroup > 1, &*subgroups),
+            (own.f16, "f16"),
+            (own.matrix_side.is_some(), "matrix units"),
+            (own.u64, "i64"),
+            (own.f64, "f64"),
+        ];
         let features: String =
             features.iter().filter(|(has, _)| *has).map(|(_, name)| format!(", {name}")).collect();
         let mebibytes = own.buffer_bytes >> 20;
@@ -135,6 +140,7 @@ fn target_of(properties: &Properties) -> Target {
     let is_software = properties.kind == Kind::Software;
     let features = Features {
         subgroup,
+        matrix_side: properties.matrix_side,
         bindings,
         f16,
         u16,

@@ -180,12 +180,6 @@ fn check_unary<T: Precision>(
     check_results([&inputs(1)], launch, |promise, [x], result| {
         let exact = reference(x);
         let is_a_limit = (x == 0.0 || x.is_infinite()) && exact.abs() == 1.0 && promise == Promise::Ieee;
-        // Only a sine or cosine has roots this far out.
-        let is_near_a_root =
-            promise == Promise::Wgsl && x.abs() > 1.5 && exact.abs() < 1e-4 && reference(x + 1.0).abs() > 0.5;
-        if is_near_a_root && (result - exact).abs() <= 2_f64.powi(-36) {
-            return true;
-        }
         if is_a_limit { result == exact } else { is_within::<T>(promise, ulps, result, exact) }
     });
 }

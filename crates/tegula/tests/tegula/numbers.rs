@@ -263,3 +263,13 @@ fn sums_of_products_keep_their_bound() {
     check([&[i8::MIN; 100], &[i8::MIN; 100]], &[100 * 128 * 128], |[a, b], y| inner_product(a, b, y));
     check([&[u8::MAX; 100], &[u8::MAX; 100]], &[100 * 255 * 255], |[a, b], y| inner_product(a, b, y));
 }
+
+#[test]
+fn operations_with_constants_are_not_regrouped() {
+    #[kernel]
+    fn detours(x: &[f32; 1], y: &mut [f32; 2]) {
+        y.store(0, x.load(0) + 1e8 + -1e8);
+        y.store(1, x.load(0) * 3e38 * 0.25);
+    }
+    check([&[3.0]], &[0.0, f32::INFINITY], |[x], y| detours(x, y));
+}

@@ -24,9 +24,16 @@ const RANDOM_SAMPLES: usize = 4;
 /// The range of each extent that is cut.
 type Sample = HashMap<&'static str, Range<usize>>;
 
-/// `inputs` and `outputs` are the call's tensors, after the launch.
+#[derive(Clone, Copy)]
+struct Sums {
+    terms: usize,
+    /// Whether matrix units may have kept only 14 bits of them.
+    are_short: bool,
+}
+
+/// `inputs` and `outputs` are the call's tensors, after the launch on `device`.
 pub(super) fn check(
-    call: &Call,
+    (call, device): (&Call, &Device),
     work: u64,
     inputs: &[Array],
     outputs: &[Array],
@@ -38,6 +45,9 @@ pub(super) fn check(
             return Err(error!("{count} elements of `{}` were not written", slot.name));
         }
     }
+    let has_small_floats =
+        input_slots.iter().any(|slot| matches!(slot.layout.dtype, DType::F8E4M3 | DType::F8E5M2));
+    let sums = Sums { terms: terms(call), are_short: has_small_floats && device.cuda_index().is_some() };
     for sample in if work <= WHOLE_WORK { vec![Sample::new()] } else { samples(call, random) } {
         let parts = input_slots.iter().zip(inputs).map(|(slot, input)| input.window(&ranges(slot, &sample)));
         let layouts = output_slots.iter().map(|slot| {
@@ -47,7 +57,7 @@ pub(super) fn check(
 
         for ((slot, output), expected) in output_slots.iter().zip(outputs).zip(expected) {
             let ranges = ranges(slot, &sample);
-            if let Some((offset, how)) = first_difference(&output.window(&ranges)?, &expected, terms(call)) {
+            if let Some((offset, how)) = first_difference(&output.window(&ranges)?, &expected, sums) {
                 return Err(error!("`{}{:?}` {how}", slot.name, index_at(offset, &ranges)));
             }
         }
@@ -123,8 +133,8 @@ fn index_at(mut offset: usize, ranges: &[Range<usize>]) -> Vec<usize> {
     index
 }
 
-/// Where, and how, `actual` first differs by more than rounding can explain in sums of so many `terms`.
-fn first_difference(actual: &Array, expected: &Array, terms: usize) -> Option<(usize, String)> {
+/// Where, and how, `actual` first differs by more than rounding can explain in such sums.
+fn first_difference(actual: &Array, expected: &Array, sums: Sums) -> Option<(usize, String)> {
     let dtype = expected.layout().dtype;
     let (Some((actual, epsilon)), Some((expected, _))) =
         (elements::floats(actual), elements::floats(expected))
@@ -137,14 +147,14 @@ fn first_difference(actual: &Array, expected: &Array, terms: usize) -> Option<(u
 
     // A sum's error goes with the size of its terms, not with what is left after they cancel. The largest of
     // many results shows that size; for a few, it is that of a random walk.
-    let spread = (terms as f64).sqrt();
+    let spread = (sums.terms as f64).sqrt();
     let largest =
         expected.iter().map(|value| value.abs()).filter(|value| value.is_finite()).fold(0.0, f64::max);
     let summed = if expected.len() < 16 { largest.max(spread) } else { largest };
     let accumulator_epsilon = if dtype == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
     let smallest_step = if dtype == DType::F16 { tegula::f16::MIN_POSITIVE_SUBNORMAL.into() } else { 0.0 };
-    let tolerance =
-        2.0 * epsilon * largest + accumulator_epsilon * (8.0 + 4.0 * spread) * summed + smallest_step;
+    let drift = accumulator_epsilon * (8.0 + 4.0 * spread) + if sums.are_short { 2f64.powi(-8) } else { 0.0 };
+    let tolerance = 2.0 * epsilon * largest + drift * summed + smallest_step;
 
     let agree = |(&actual, &expected): (&f64, &f64)| {
         actual == expected || (actual - expected).abs() <= tolerance || (actual.is_nan() && expected.is_nan())
@@ -176,7 +186,7 @@ mod tests {
         let last = bytes.last_chunk_mut().unwrap();
         *last = spoil(f32::from_ne_bytes(*last)).to_ne_bytes();
         check(
-            &call,
+            (&call, &Device::reference()?),
             u64::MAX,
             &inputs,
             &[Array::new(output.layout.clone(), Bytes::new(bytes), ByteOrder::NATIVE)?],

@@ -61,7 +61,7 @@ pub(super) fn measure(call: &Call, device: &Device, budget: Duration, explains: 
     let work = call.kernel.work(&call.arguments(&mut operands)?)?;
 
     let outputs: Vec<_> = operands[inputs.len()..].iter().map(Operand::to_array).collect::<Result<_>>()?;
-    check::check(call, work.bytes().max(work.product_operations()), &inputs, &outputs, random)?;
+    check::check((call, device), work.bytes().max(work.product_operations()), &inputs, &outputs, random)?;
     drop((inputs, outputs));
 
     let arguments = call.arguments(&mut operands)?;

@@ -3,6 +3,8 @@
 //! A thread moves adjacent elements as one vector if it is aligned, and either all of them are wanted or none.
 //! Where the builder cannot show that, the warp checks, and has a second path that moves one element at a time.
 
+use std::collections::{HashMap, HashSet};
+
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
 
@@ -35,17 +37,21 @@ impl Lowering<'_> {
     ) -> Vec<Reg> {
         let (dtype, is_constant) =
             (self.kernel.tensors[access.tensor].dtype, !self.entry.stored.contains(access.tensor));
-        let places = self.places(access, frame, axes);
+        let mut places = self.places(access, frame, axes);
+        if self.survey.shared_axis(access).is_some() {
+            self.pool_existence(&mut places);
+        }
         if !is_constant {
             self.touch(Resource::Tensor(access.tensor).read());
         }
         let memory = self.tensors[access.tensor].memory;
         let space = if is_constant { Space::Constant(memory) } else { Space::Global(memory) };
         let words = self.on_both_paths(&places, dtype, |this, vector, guards| {
-            let runs = places.addresses.iter().zip(guards).step_by(vector);
-            let elements: Vec<Reg> = runs
-                .flat_map(|(&address, &guard)| this.load_vector(space, address, Some(guard), dtype, vector))
-                .collect();
+            let (mut loaded, mut elements) = (HashMap::new(), Vec::<Reg>::new());
+            for (&address, &guard) in places.addresses.iter().zip(guards).step_by(vector) {
+                let load = || this.load_vector(space, address, Some(guard), dtype, vector);
+                elements.extend(loaded.entry((address, guard)).or_insert_with(load).iter());
+            }
             if is_packed(dtype, places.vector) { this.code.pack(&elements) } else { elements }
         });
         let elements =
@@ -59,6 +65,17 @@ impl Lowering<'_> {
             }
         }
         frame.layout.spread(&elements, &places.layout)
+    }
+
+    /// Lets the positions that share an element share one load, which is made if any of them exists.
+    fn pool_existence(&mut self, places: &mut Places) {
+        let (mut pooled, mut seen) = (HashMap::new(), HashSet::new());
+        for (&address, &exists) in
+            places.addresses.iter().zip(&places.exists).filter(|&pair| seen.insert(pair))
+        {
+            pooled.entry(address).and_modify(|any| *any = self.code.or(*any, exists)).or_insert(exists);
+        }
+        places.exists = places.addresses.iter().map(|address| pooled[address]).collect();
     }
 
     pub(super) fn store_elements(

@@ -1,4 +1,4 @@
-//! One step of a tiled product, by each of the three atoms.
+//! One step of a tiled product, by the threads or by NVIDIA's matrix units.
 
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{BinaryOp, DType, Elementwise};
@@ -12,8 +12,9 @@ use crate::gpu::plan::Product;
 use crate::machine::gpu::{Descriptor, GroupProduct, Instruction};
 use crate::machine::{Reg, Variables};
 
-/// The matrix units take 16 positions of the depth at a time.
-const ATOM_DEPTH_BITS: usize = 4;
+/// A short sum takes four instructions' worth of the depth, into registers for this many totals.
+const PART_STEPS: usize = 4;
+const PART_TOTALS: usize = 64;
 /// A thread's loop over the depth has up to 2¹¹ multiply-adds in its body.
 const UNROLLED_BITS: usize = 11;
 
@@ -68,16 +69,17 @@ impl Lowering<'_> {
         rows: Rows,
         columns: &Tiled,
     ) {
-        let (layout, depth) = (&product.layout, &product.depth);
-        let all_rows = product.row_fragments();
-        let row_layout = all_rows.filtered(|bit| !depth[ATOM_DEPTH_BITS..].contains(bit));
+        let (layout, word_bits) = (&product.layout, product.word_bits());
+        let (depth, steps) = product.depth.split_at(product.instruction_depth_bits());
+        let ((word, depth), all_rows) = (depth.split_at(word_bits), product.row_fragments());
+        let row_layout = all_rows.filtered(|bit| !steps.contains(bit));
         let mut column_layout = layout.filtered(|bit| product.columns[3..].contains(bit));
-        let lanes = [depth[1], depth[2], product.columns[0], product.columns[1], product.columns[2]];
+        let lanes = [depth[0], depth[1], product.columns[0], product.columns[1], product.columns[2]];
         column_layout.threads[..LANE_BITS].copy_from_slice(&lanes.map(Some));
-        column_layout.registers.splice(0..0, [depth[0], depth[3]]);
+        column_layout.registers.splice(0..0, [word, &depth[2..]].concat());
 
         let (mut sums, none) = (self.code.read(totals), self.code.int(0));
-        for step in self.live_subsets(&depth[ATOM_DEPTH_BITS..]) {
+        for step in self.live_subsets(steps) {
             let read = |this: &mut Self, tile, layout| {
                 let frame = this.moved_by(layout, &step, (none, &[]));
                 let elements = this.read_tiled(tile, &frame);
@@ -93,14 +95,15 @@ impl Lowering<'_> {
                 if self.lies_past_the_end(&bits) {
                     continue;
                 }
-                let left = &left[left_layout.register_with(bits.iter().chain(&step).copied()) / 2..][..4];
-                let right = &right[column_layout.register_with(bits) / 2..][..2];
+                let left =
+                    &left[left_layout.register_with(bits.iter().chain(&step).copied()) >> word_bits..][..4];
+                let right = &right[column_layout.register_with(bits) >> word_bits..][..2];
                 let op = Instruction::WarpProduct(columns.arrangement.dtype);
                 let next = self.code.issue(
                     op,
                     &[left, right, &sums[first..first + 4]].concat(),
                     None,
-                    &[DType::F32; 4],
+                    &[self.code.dtype(sums[0]); 4],
                 );
                 sums[first..first + 4].copy_from_slice(&next);
             }
@@ -116,16 +119,53 @@ impl Lowering<'_> {
         (rows, columns): (Rows, &Tiled),
         accumulates: bool,
     ) {
+        let steps = self.live_subsets(&product.depth[product.instruction_depth_bits()..]);
+        self.start_part(product, (totals, 0), &steps, (&rows, columns), accumulates);
+    }
+
+    /// Carries out a product that [sums in parts](Product::sums_in_parts). While one warpgroup adds, another multiplies.
+    pub(super) fn multiply_in_parts(
+        &mut self,
+        product: &Product,
+        totals: &Variables,
+        rows: Rows,
+        columns: &Tiled,
+    ) {
+        let part = self.code.declare(DType::F32, totals.0.len().min(PART_TOTALS));
+        for steps in self.live_subsets(&product.depth[product.instruction_depth_bits()..]).chunks(PART_STEPS)
+        {
+            for (number, totals) in totals.0.chunks(PART_TOTALS).enumerate() {
+                self.start_part(product, (&part, number * PART_TOTALS), steps, (&rows, columns), false);
+                self.code.effect(Instruction::AwaitProducts(0), &[]);
+                let totals = Variables(totals.to_vec());
+                let terms = self.code.read(&totals).into_iter().zip(self.code.read(&part));
+                let sums: Vec<Reg> = terms.map(|(total, term)| self.code.add(total, term)).collect();
+                self.code.assign(&totals, &sums);
+            }
+        }
+    }
+
+    /// Starts and commits some `steps` of the depth, for the totals from the register `start` on.
+    fn start_part(
+        &mut self,
+        product: &Product,
+        (totals, start): (&Variables, usize),
+        steps: &[Vec<Bit>],
+        (rows, columns): (&Rows, &Tiled),
+        accumulates: bool,
+    ) {
         let (layout, fragments) = (&product.layout, product.row_fragments());
-        let per_instruction = layout.filtered(|bit| product.columns.contains(bit)).count() * 2;
+        let per_instruction =
+            totals.0.len().min(layout.filtered(|bit| product.columns.contains(bit)).count() * 2);
         let mut instructions = Vec::new();
-        for (number, step) in self.live_subsets(&product.depth[ATOM_DEPTH_BITS..]).into_iter().enumerate() {
-            for first in (0..layout.count()).step_by(per_instruction) {
-                let bits: Vec<Bit> = layout.bits_in(first).chain(step.iter().copied()).collect();
+        for (number, step) in steps.iter().enumerate() {
+            for first in (0..totals.0.len()).step_by(per_instruction) {
+                let bits: Vec<Bit> = layout.bits_in(start + first).chain(step.iter().copied()).collect();
                 let mut operands = totals.0[first..first + per_instruction].to_vec();
-                let a = match &rows {
+                let a = match rows {
                     Rows::Words(words) => {
-                        operands.extend(&words[fragments.register_with(bits.iter().copied()) / 2..][..4]);
+                        let word = fragments.register_with(bits.iter().copied()) >> product.word_bits();
+                        operands.extend(&words[word..][..4]);
                         None
                     }
                     Rows::Shared(tile) => Some(self.describe_operand(product, tile, &bits, &mut operands)),
@@ -176,7 +216,7 @@ impl Lowering<'_> {
     }
 
     /// Each choice of `bits` to set, in order, unless no position from there on exists.
-    fn live_subsets(&self, bits: &[Bit]) -> Vec<Vec<Bit>> {
+    pub(super) fn live_subsets(&self, bits: &[Bit]) -> Vec<Vec<Bit>> {
         let layout = Layout { registers: bits.to_vec(), threads: Vec::new() };
         let subsets = (0..layout.count()).map(|register| layout.bits_in(register).collect::<Vec<Bit>>());
         subsets.filter(|subset| !self.lies_past_the_end(subset)).collect()
@@ -190,7 +230,12 @@ impl Lowering<'_> {
     }
 
     /// `layout`, at the place where `fixed` are set, and where `counted` are the bits of `counter`.
-    fn moved_by(&mut self, layout: &Layout, fixed: &[Bit], (counter, counted): (Reg, &[Bit])) -> Frame {
+    pub(super) fn moved_by(
+        &mut self,
+        layout: &Layout,
+        fixed: &[Bit],
+        (counter, counted): (Reg, &[Bit]),
+    ) -> Frame {
         let mut frame = Frame::of(layout.clone());
         for axis in fixed.iter().chain(counted).map(|bit| bit.axis).collect::<tegula_ir::AxisSet>().iter() {
             let moves: Vec<(u32, u32)> = (0..)

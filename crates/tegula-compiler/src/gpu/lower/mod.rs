@@ -9,6 +9,7 @@ mod barriers;
 mod buffer;
 mod carry;
 mod control;
+mod cooperative;
 mod engine;
 mod evaluate;
 mod feed;

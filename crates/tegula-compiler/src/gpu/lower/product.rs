@@ -13,7 +13,7 @@ use crate::rewrite::is_zero;
 
 /// The first operand of a product.
 pub(super) enum Rows {
-    /// Pairs of elements, as in [`Product::row_fragments`].
+    /// Elements packed as in [`Product::row_fragments`].
     Words(Vec<Reg>),
     Shared(Tiled),
 }
@@ -24,6 +24,7 @@ impl Lowering<'_> {
         let (result, addend) = (op.results[0], op.kind.operands()[2]);
         let overwrites = product.atom == Atom::Warpgroup
             && product.running_total.is_none()
+            && !product.sums_in_parts()
             && is_zero(self.kernel, addend);
         let totals = match product.running_total {
             Some(_) => self.entry.totals[&id].clone(),
@@ -38,6 +39,10 @@ impl Lowering<'_> {
         match product.atom {
             Atom::Scalar => self.multiply_in_threads(product, &totals, rows, &columns),
             Atom::Warp => self.multiply_in_warps(product, &totals, rows, &columns),
+            Atom::Subgroup(squares) => self.multiply_in_subgroups(product, squares, &totals, rows, &columns),
+            Atom::Warpgroup if product.sums_in_parts() => {
+                self.multiply_in_parts(product, &totals, rows, &columns)
+            }
             Atom::Warpgroup => {
                 let alternates = self.plan.alternating.contains(&id);
                 if alternates {
@@ -74,8 +79,11 @@ impl Lowering<'_> {
         self.bind_totals(&self.plan.products[&id], &self.entry.totals[&id].clone(), start, result);
     }
 
-    /// Threads that share the depth start from zero, so that the addend counts once.
+    /// Threads that share the depth start from zero, so that the addend counts once. So do cooperative matrices.
     fn first_totals(&mut self, product: &Product, addend: Value) -> Variables {
+        if let Atom::Subgroup(squares) = product.atom {
+            return self.zero_matrices(product, squares);
+        }
         let elements = match shares_depth(product) {
             true => vec![self.code.literal(Scalar::zero(self.kernel.dtype(addend))); product.layout.count()],
             false => self.evaluate(addend, &Frame::of(product.layout.clone())),
@@ -84,9 +92,12 @@ impl Lowering<'_> {
     }
 
     fn bind_totals(&mut self, product: &Product, totals: &Variables, addend: Value, result: Value) {
-        let (layout, mut elements) =
-            (product.layout.keeping(self.kernel.axes_of(result)), self.code.read(totals));
-        if shares_depth(product) {
+        let layout = product.layout.keeping(self.kernel.axes_of(result));
+        let (mut elements, started_from_zero) = match product.atom {
+            Atom::Subgroup(squares) => (self.hand_over(product, squares, totals), true),
+            _ => (self.code.read(totals), shares_depth(product)),
+        };
+        if started_from_zero {
             let sums = self
                 .across_threads(ReduceOp::Sum, vec![elements], &product.layout, &|bit| {
                     product.depth.contains(bit)

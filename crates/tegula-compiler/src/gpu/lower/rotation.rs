@@ -41,7 +41,7 @@ impl Lowering<'_> {
         };
         let Binding::Variables(_, totals) = self.scope.binding(carry).clone() else { return };
         self.entry.totals.insert(id, totals);
-        let words = self.code.declare(DType::U32, self.plan.products[&id].row_fragments().count() / 2);
+        let words = self.code.declare(DType::U32, self.plan.products[&id].row_words());
         let addend = op.kind.operands()[2];
         let mut inputs = Vec::new();
         for input in self.inputs_beside(carry, addend) {

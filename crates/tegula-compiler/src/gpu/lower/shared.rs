@@ -65,6 +65,18 @@ impl SharedMemory {
 }
 
 impl Lowering<'_> {
+    /// The room for [`Product::handover_bytes`](crate::gpu::plan::Product::handover_bytes).
+    pub(super) fn handover(&mut self, arrangement: Arrangement) -> Tiled {
+        let start = self.entry.shared.staging;
+        let resource = Some(Resource::Shared(start..start + self.plan.staging_bytes()));
+        Tiled {
+            space: Space::Shared(start as u32),
+            address: self.shared_address(start),
+            arrangement,
+            resource,
+        }
+    }
+
     pub(super) fn shared_address(&mut self, offset: u64) -> Reg {
         let base = self.code.cast(self.entry.shared.base, DType::I64);
         self.code.add_int(base, offset.cast_signed())
@@ -136,7 +148,8 @@ impl Lowering<'_> {
         if let Some(Matrices { elements, rows, transposed }) =
             matrices(tile, &frame.layout).filter(|_| self.target.is_nvidia())
         {
-            let (word_types, mut words) = (vec![DType::U32; elements.count() / rows.count() / 2], Vec::new());
+            let (word_types, mut words) =
+                (vec![DType::U32; elements.count() / rows.count() * dtype.bytes() / 4], Vec::new());
             for address in self.addresses_in(tile, &frame.with_layout(rows), 1) {
                 let address = self.code.shared_address(address);
                 words.extend(self.code.issue(
@@ -237,17 +250,20 @@ impl Lowering<'_> {
     }
 }
 
-/// In a matrix, a lane has two elements of a row, four lanes make the row, and the other lanes the other rows. Its
-/// rows or its columns must be vectors in memory.
+/// In a matrix, a lane has one word of a row, four lanes make the row, and the other lanes the other rows. Its rows must
+/// be vectors in memory, or its columns if the elements have 16 bits.
 fn matrices(tile: &Tiled, layout: &Layout) -> Option<Matrices> {
     let lanes: [Bit; LANE_BITS] = layout.lanes().collect::<Vec<_>>().try_into().ok()?;
-    let pair = *layout
-        .registers
-        .first()
-        .filter(|_| tile.space.is_shared() && tile.arrangement.dtype.bytes() == 2)?;
-    let (across, down) = ([pair, lanes[0], lanes[1]], [lanes[2], lanes[3], lanes[4]]);
+    let dtype =
+        Some(tile.arrangement.dtype).filter(|&dtype| dtype != DType::Bool && tile.space.is_shared())?;
+    let bytes = Some(dtype.bytes()).filter(|&bytes| bytes < 4)?;
+    let (word, words) = layout.registers.split_at_checked((4 / bytes).ilog2() as usize)?;
+    let (across, down) = ([word, &lanes[..2]].concat(), lanes[2..].to_vec());
     let transposed = [&across, &down].iter().position(|side| tile.arrangement.vector() == *side)? == 1;
-    let (together, apart) = layout.registers[1..].split_at((layout.registers.len() - 1).min(2));
+    if transposed && bytes != 2 {
+        return None;
+    }
+    let (together, apart) = words.split_at(words.len().min(2));
     let pointers = if transposed { across } else { down }
         .into_iter()
         .chain(together.iter().copied())

@@ -3,12 +3,16 @@
 use tegula_ir::{Axis, AxisSet, OpKind};
 
 use super::Planner;
+use super::traffic::PACKED_VECTOR;
 use crate::gpu::layout::WARP;
 use crate::gpu::outline::Item;
 use crate::rewrite::count_uses;
 
 /// The elements that a thread holds at most, if they have up to 32 bits.
 pub(super) const MAX_PER_THREAD: u64 = 32;
+/// The same for packed terms of a reduction, which are not all live at once, and how many of one row a warp takes.
+pub(super) const PACKED_PER_THREAD: u64 = 4 * PACKED_VECTOR;
+const PACKED_RUN: u64 = WARP as u64 * PACKED_VECTOR;
 const USUAL_THREADS: u64 = 128;
 /// A program should touch runs of memory of at least a sector, and better a line.
 const SECTOR_BYTES: u64 = 32;
@@ -84,7 +88,17 @@ impl Planner<'_, '_> {
     }
 
     fn padded_volume(&self, axes: &AxisSet) -> u64 {
-        axes.iter().map(|axis| self.padded_length(axis)).fold(1, u64::saturating_mul)
+        let packed_axis = self.packed_axis();
+        let longest = |axis| if packed_axis == Some(axis) { PACKED_RUN } else { u64::MAX };
+        axes.iter().map(|axis| self.padded_length(axis).min(longest(axis))).fold(1, u64::saturating_mul)
+    }
+
+    /// The axis of packed elements, if the nest reduces along it. Unpacking them costs more than loading them, so a warp
+    /// sweeps it in short runs, which waste little at its end, and takes several rows, which share the other operand.
+    pub(super) fn packed_axis(&self) -> Option<Axis> {
+        self.traffic
+            .packed_axis
+            .filter(|&axis| !self.target.wants_short_code() && self.combined_axes().contains(axis))
     }
 
     /// The axes of each stage.
@@ -151,7 +165,10 @@ impl Planner<'_, '_> {
         let programs_after = if is_walked { u64::MAX } else { self.count_programs() / 2 };
         let grains = domain.iter().filter_map(|axis| self.traffic.main_grain(axis));
         let element_bytes = grains.map(|grain| grain.element_bytes).max().unwrap_or(4).max(2);
+        let packed_axis = self.packed_axis().filter(|&axis| domain.contains(axis));
         let wanted_volume = match programs_after {
+            _ if packed_axis == Some(block) && size >= PACKED_RUN => return None,
+            enough if packed_axis.is_some() && enough >= multiprocessors => USUAL_THREADS * PACKED_PER_THREAD,
             _ if is_walked => 2 * PROGRAM_BYTES / element_bytes,
             few if few < multiprocessors / 2 => LEAST_VOLUME,
             // Small programs overlap each other's loads and stores, but each reduction has a cost of its own.
@@ -181,6 +198,7 @@ impl Planner<'_, '_> {
             // The time is then mostly that of fetching instructions.
             _ if is_tiny && self.combined_axes().is_empty() => 1,
             _ if self.target.wants_short_code() => 4,
+            _ if self.packed_axis().is_some() => (volume / USUAL_THREADS).clamp(8, PACKED_PER_THREAD),
             _ if programs < 2 * multiprocessors => 8,
             _ => (volume / USUAL_THREADS).clamp(8, MAX_PER_THREAD),
         };

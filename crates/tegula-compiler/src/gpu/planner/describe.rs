@@ -88,13 +88,16 @@ impl Describer<'_> {
                 Atom::Scalar => "multiply-adds",
                 Atom::Warp => "mma.sync",
                 Atom::Warpgroup => "wgmma",
+                Atom::Subgroup(_) => "cooperative matrices",
             };
             let [rows, columns, depth] =
                 [&product.rows, &product.columns, &product.depth].map(|side| 1 << side.len());
             let source = if product.takes_registers { ", from registers" } else { "" };
             let dtype = self.kernel.dtype(product.operands[0]);
             let reason = match product.atom {
-                _ if !self.target.is_nvidia() => "wgpu's matrix units are not used".to_owned(),
+                _ if self.target.matrix_atom() == Atom::Scalar => {
+                    "the adapter offers no matrix units".to_owned()
+                }
                 Atom::Scalar if dtype == DType::F32 => "the matrix units would round f32".to_owned(),
                 Atom::Scalar => format!("the operands are {dtype}"),
                 _ => format!("the operands are {dtype} on {}", self.target.architecture()),

@@ -141,7 +141,10 @@ impl Finder<'_, '_> {
                 id,
                 product,
                 format!("`{name}` is copied before the product"),
-                misaligned(name),
+                match self.survey.class.alignment(kernel, source.tensor) {
+                    Alignment::Unknown => misaligned(name),
+                    _ => "the matrix units take 8-bit elements only along the summed axis".to_owned(),
+                },
             );
         }
     }
@@ -164,11 +167,11 @@ impl Finder<'_, '_> {
                 ("the product does not use the matrix units", format!("they are not given {dtype} here"))
             }
             (_, Some(OpKind::Map(Elementwise::Cast(DType::F16), narrow)))
-                if kernel.dtype(narrow[0]).bits() == 8 =>
+                if kernel.dtype(narrow[0]).bits() == 8 && kernel.dtype(narrow[0]).is_float() =>
             {
                 (
                     "the product multiplies in f16",
-                    "the matrix units are not given 8-bit operands yet".to_owned(),
+                    "8-bit floats stay so only in large products of plain loads, on sm_90".to_owned(),
                 )
             }
             _ => return,

@@ -6,7 +6,7 @@ use super::Planner;
 use crate::class::VECTOR_BYTES;
 use crate::gpu::arrangement::Arrangement;
 use crate::gpu::layout::{Bit, Layout};
-use crate::gpu::plan::{Atom, FedOperand, Feed, Method, Product, Stage};
+use crate::gpu::plan::{Atom, FedOperand, Feed, Method, Product, Squares, Stage};
 
 impl Planner<'_, '_> {
     pub(super) fn plan_feeds(&mut self) {
@@ -18,7 +18,8 @@ impl Planner<'_, '_> {
             let axes = self.survey.live_axes(product.operands[0]);
             let held = self.inherited_layout(&product.operands[..1], &axes);
             // A tile that another layout holds is moved through shared memory, as for any stage.
-            product.takes_registers = product.atom != Atom::Scalar
+            product.takes_registers = product.atom.has_fragments()
+                && !product.sums_in_parts()
                 && held.is_some_and(|held| held.agrees_with(&product.row_fragments()));
             for number in usize::from(product.takes_registers)..2 {
                 self.feed(id, &product, number, uses_engine);
@@ -30,9 +31,18 @@ impl Planner<'_, '_> {
 
     fn feed(&mut self, id: OpId, product: &Product, number: usize, uses_engine: bool) {
         let (value, side) = (product.operands[number], [&product.rows, &product.columns][number]);
-        let (inner, outer) =
-            if self.runs_along(value, side) { (side, &product.depth) } else { (&product.depth, side) };
-        let arrangement = Arrangement::in_strips(product.fed_dtype, inner, outer);
+        // The matrix units transpose nothing smaller than 16 bits.
+        let may_transpose = !product.atom.has_fragments() || product.fed_dtype.bytes() > 1;
+        let (inner, outer) = match may_transpose && self.runs_along(value, side) {
+            true => (side, &product.depth),
+            false => (&product.depth, side),
+        };
+        let arrangement = match product.atom {
+            Atom::Subgroup(squares) => {
+                Arrangement::in_squares(product.fed_dtype, inner, outer, squares.side_bits)
+            }
+            _ => Arrangement::in_strips(product.fed_dtype, inner, outer),
+        };
         let site = self.site(id, value);
         // Only NVIDIA's cards copy without going through registers.
         let load = self.plain_load(value).filter(|_| self.target.is_nvidia());
@@ -60,19 +70,7 @@ impl Planner<'_, '_> {
             (None, Some(vector), Some(serial)) if self.choices.pick(true, &[true, false]) => {
                 (Method::Copy(serial), self.sharing(inner, outer, vector))
             }
-            _ => {
-                let inherited = self.inherited_layout(&[value], &self.survey.live_axes(value));
-                let covers = |layout: &Layout| {
-                    layout.bits().count() == arrangement.bits.len()
-                        && layout.bits().all(|bit| arrangement.bits.contains(&bit))
-                };
-                (
-                    Method::Write,
-                    inherited
-                        .filter(covers)
-                        .unwrap_or_else(|| self.sharing(inner, outer, self.traffic.vector(inner[0].axis))),
-                )
-            }
+            _ => (Method::Write, self.writing(value, product.atom, &arrangement, [inner, outer])),
         };
         let relays =
             if method == Method::Write { self.relays(&[value], &layout) } else { Default::default() };
@@ -92,6 +90,35 @@ impl Planner<'_, '_> {
             window,
         };
         self.add_to_feed(id, site, method, operand, product.atom == Atom::Warpgroup);
+    }
+
+    /// The layout in which the threads work an operand out and write it.
+    fn writing(
+        &self,
+        value: Value,
+        atom: Atom,
+        arrangement: &Arrangement,
+        [inner, outer]: [&[Bit]; 2],
+    ) -> Layout {
+        let covers = |layout: &Layout| {
+            layout.bits().count() == arrangement.bits.len()
+                && layout.bits().all(|bit| arrangement.bits.contains(&bit))
+        };
+        let inherited = self.inherited_layout(&[value], &self.survey.live_axes(value)).filter(covers);
+        let Atom::Subgroup(Squares { side_bits, .. }) = atom else {
+            return inherited
+                .unwrap_or_else(|| self.sharing(inner, outer, self.traffic.vector(inner[0].axis)));
+        };
+        // Matrices cannot be read from the atomic words that narrow writes need.
+        inherited.filter(|layout| layout.run_in_registers(inner).len() >= 2).unwrap_or_else(|| {
+            // Eight lanes fill the banks with a few rows of one square, and the next go on along memory.
+            let ((inner, across), (few, outer)) = (inner.split_at(side_bits), outer.split_at(6 - side_bits));
+            Layout::dealt(
+                &[inner, few, across, outer].concat(),
+                arrangement.vector().len(),
+                self.plan.threads,
+            )
+        })
     }
 
     /// Threads in order along an operand's memory.
@@ -140,8 +167,12 @@ impl Planner<'_, '_> {
             feed.method == method && self.scopes.region_of(feed.first) == self.scopes.region_of(site)
         };
         let has_it = |feed: &Feed| is_near(feed) && feed.operands.iter().any(is_same);
-        let starts_here =
-            |feed: &Feed| is_near(feed) && (feed.first == site || matches!(method, Method::Copy(_)));
+        let starts_here = |feed: &Feed| match method {
+            Method::Copy(_) => is_near(feed),
+            // In WGSL a feed is one array, and the matrix units cannot read every kind.
+            Method::Write if feed.operands[0].may_have_gaps != operand.may_have_gaps => false,
+            _ => is_near(feed) && feed.first == site,
+        };
         let feeds = &mut self.plan.feeds;
         let number = feeds
             .iter()

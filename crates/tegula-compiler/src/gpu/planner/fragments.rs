@@ -6,7 +6,7 @@ use super::Planner;
 use super::sides::Sides;
 use crate::class::VECTOR_BYTES;
 use crate::gpu::layout::{Bit, LANE_BITS, Layout, bits_of};
-use crate::gpu::plan::{Atom, Product};
+use crate::gpu::plan::{Atom, Product, Squares};
 
 /// A warpgroup's four warps.
 const GROUP_BITS: usize = LANE_BITS + 2;
@@ -38,8 +38,13 @@ impl Planner<'_, '_> {
         match atom {
             _ if !self.survey.lengths.live(&sides.batch).is_empty() => return None,
             Atom::Scalar => self.deal_to_threads(&mut product),
-            Atom::Warp | Atom::Warpgroup => deal_to_matrix_units(&mut product, keeps_rows_whole),
+            _ => deal_to_matrix_units(&mut product, keeps_rows_whole),
         }
+        let leading = match atom {
+            Atom::Scalar => Vec::new(),
+            Atom::Subgroup(squares) => product.square(squares),
+            Atom::Warp | Atom::Warpgroup => vec![product.columns[0], product.rows[3]],
+        };
         let Product { rows, columns, layout, .. } = &mut product;
         layout.registers = columns
             .iter()
@@ -47,9 +52,7 @@ impl Planner<'_, '_> {
             .copied()
             .filter(|&bit| !layout.threads.contains(&Some(bit)))
             .collect();
-        if atom != Atom::Scalar {
-            *layout = layout.led_by(&[columns[0], rows[3]]);
-        }
+        layout.registers.sort_by_key(|bit| !leading.contains(bit));
         Some(product)
     }
 
@@ -117,21 +120,28 @@ impl Planner<'_, '_> {
     }
 }
 
-/// Each lane has pairs of columns in rows 8 apart, and each warp at least 16×16 of the totals.
+/// On NVIDIA, each lane has pairs of columns in rows 8 apart, and each warp at least 16×16 of the totals. From a
+/// cooperative matrix, each lane takes runs of four columns.
 fn deal_to_matrix_units(product: &mut Product, keeps_rows_whole: bool) {
+    let depth_bits = product.instruction_depth_bits();
     let Product { atom, rows, columns, depth, layout, .. } = product;
-    let (fixed_threads, least_column_bits) =
-        if *atom == Atom::Warpgroup { (GROUP_BITS, 6) } else { (LANE_BITS, 4) };
-    let fixed_rows = 4 + fixed_threads - LANE_BITS;
+    let (fixed_rows, fixed_columns, fixed_depth) = match *atom {
+        Atom::Subgroup(Squares { side_bits, .. }) => (side_bits, side_bits, side_bits),
+        Atom::Warpgroup => (4 + GROUP_BITS - LANE_BITS, 4, depth_bits),
+        _ => (4, 4, depth_bits),
+    };
     pad(rows, fixed_rows);
-    pad(columns, 4);
-    pad(depth, 4);
-    let own = [columns[1], columns[2], rows[0], rows[1], rows[2]]
-        .into_iter()
-        .chain(rows[4..fixed_rows].iter().copied());
-    let own: Vec<Bit> = own.collect();
+    pad(columns, fixed_columns);
+    pad(depth, fixed_depth);
+    let own = match *atom {
+        Atom::Subgroup(Squares { side_bits, lane_bits }) => {
+            [&columns[2..side_bits], &rows[..side_bits]].concat()[..lane_bits].to_vec()
+        }
+        _ => [&columns[1..3], &rows[..3], &rows[4..fixed_rows]].concat(),
+    };
+    let least_column_bits = if *atom == Atom::Warpgroup { 6 } else { fixed_columns };
     let (mut row_bits, mut column_bits, mut shared) = (rows.len(), columns.len(), Vec::new());
-    for _ in fixed_threads..layout.threads.len() {
+    for _ in own.len()..layout.threads.len() {
         let prefers_rows = row_bits > fixed_rows && (*atom == Atom::Warpgroup || row_bits >= column_bits);
         if !keeps_rows_whole && !prefers_rows && column_bits > least_column_bits {
             column_bits -= 1;

@@ -73,6 +73,7 @@ impl Planner<'_, '_> {
         product.atom == Atom::Warpgroup
             && product.running_total.is_some()
             && !product.takes_registers
+            && !product.sums_in_parts()
             && self.plan.sources[&id].iter().all(outlasts_step)
     }
 
@@ -85,7 +86,8 @@ impl Planner<'_, '_> {
             feed.method == Method::Engine && (feed.first, feed.last) == (last, last)
         };
         let overlaps = earlier.iter().all(|id| {
-            self.plan.products[id].atom == Atom::Warpgroup && self.plan.products[id].running_total.is_none()
+            let product = &self.plan.products[id];
+            product.atom == Atom::Warpgroup && product.running_total.is_none() && !product.sums_in_parts()
         });
         let stores = body.ops.iter().any(|&id| matches!(self.kernel.ops[id].kind, OpKind::Store { .. }));
         let can_wait =

@@ -25,7 +25,7 @@ pub(super) use describe::{describe, location_of};
 pub(super) use fallbacks::fallbacks;
 pub(super) use model::estimate;
 pub(super) use named::check_products_fit;
-pub(super) use sides::{deep_products, pipelined_loops};
+pub(super) use sides::{deep_products, large_products_of_loads, pipelined_loops, untiled_products};
 use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};
 

@@ -48,12 +48,10 @@ impl Planner<'_, '_> {
         if products.is_empty() {
             return;
         }
-        let matrix_atom = match self.target.is_nvidia() {
-            true => {
-                let best = if self.target.is_hopper() { Atom::Warpgroup } else { Atom::Warp };
-                self.choices.pick(best, &[best, best, Atom::Warp, Atom::Scalar])
-            }
-            false => Atom::Scalar,
+        let matrix_atom = match self.target.matrix_atom() {
+            Atom::Scalar => Atom::Scalar,
+            best @ Atom::Subgroup(_) => self.choices.pick(best, &[best, best, Atom::Scalar]),
+            best => self.choices.pick(best, &[best, best, Atom::Warp, Atom::Scalar]),
         };
         let (unsized_lengths, mut candidates) = (self.survey.lengths.clone(), Vec::new());
         let pinned = self.pinned_threads().filter(|threads| PRODUCT_THREADS.contains(threads));
@@ -119,8 +117,13 @@ impl Planner<'_, '_> {
     ) -> Option<Candidate> {
         let mut blocks = BTreeMap::new();
         let kernel = self.kernel;
+        let atom_of = |sides: &Sides| match matrix_atom.takes(kernel.dtype(sides.operands[0])) {
+            true => matrix_atom,
+            false => Atom::Scalar,
+        };
         let fed_dtype = |id: OpId, sides: &Sides| {
-            kernel.dtype(if shape.widens { kernel.ops[id].results[0] } else { sides.operands[0] })
+            let widens = shape.widens && atom_of(sides) == Atom::Scalar;
+            kernel.dtype(if widens { kernel.ops[id].results[0] } else { sides.operands[0] })
         };
         for (id, sides) in products {
             let depth = shape.depth_bytes / fed_dtype(*id, sides).bytes() as u64;
@@ -135,12 +138,7 @@ impl Planner<'_, '_> {
         }
         let is_chain = products.iter().any(|(_, sides)| self.follows_product(sides.operands[0]));
         let lay_out = |(id, sides): &(OpId, Sides)| {
-            let atom = if self.kernel.dtype(sides.operands[0]).is_narrow_float() {
-                matrix_atom
-            } else {
-                Atom::Scalar
-            };
-            let mut product = self.lay_out_product(sides, atom, shape.threads, is_chain)?;
+            let mut product = self.lay_out_product(sides, atom_of(sides), shape.threads, is_chain)?;
             product.fed_dtype = fed_dtype(*id, sides);
             Some((*id, product)).filter(|(id, product)| self.total_registers(*id, product) <= MAX_TOTALS)
         };
@@ -172,9 +170,8 @@ impl Planner<'_, '_> {
     /// Those that hold totals, and operands on their way from one product to the next.
     pub(super) fn count_registers(&self, products: &BTreeMap<OpId, Product>) -> usize {
         let of_product = |(&id, product): (&OpId, &Product)| {
-            let is_passed = product.atom != Atom::Scalar && self.follows_product(product.operands[0]);
-            self.total_registers(id, product)
-                + if is_passed { product.row_fragments().count() / 2 } else { 0 }
+            let is_passed = product.atom.has_fragments() && self.follows_product(product.operands[0]);
+            self.total_registers(id, product) + if is_passed { product.row_words() } else { 0 }
         };
         products.iter().map(of_product).sum()
     }
@@ -202,7 +199,8 @@ impl Planner<'_, '_> {
             let span = lengths.estimate(split.span);
             span.div_ceil(lengths.block_size(split.block).unwrap_or(span)) as f64
         };
-        let (mut cycles, mut shared_bytes, mut seen) = (PROGRAM_CYCLES, 0, Vec::new());
+        let (mut cycles, mut seen) = (PROGRAM_CYCLES, Vec::new());
+        let mut shared_bytes = products.values().map(Product::handover_bytes).max().unwrap_or(0);
         let registers = self.count_registers(products);
         for (&id, product) in products {
             let element = product.fed_dtype.bytes() as u64;
@@ -221,7 +219,7 @@ impl Planner<'_, '_> {
                         loaded += if is_renewed { self.survey.bytes(operand).min(bytes) } else { 0 };
                         let runs_ahead = is_renewed && !loops.is_empty() && self.target.is_nvidia();
                         shared_bytes += bytes * if runs_ahead { 2 } else { 1 };
-                    } else if product.atom == Atom::Scalar || operand != product.operands[0] || !is_chain {
+                    } else if !product.atom.has_fragments() || operand != product.operands[0] || !is_chain {
                         shared_bytes += bytes;
                     }
                 }
@@ -229,7 +227,7 @@ impl Planner<'_, '_> {
             let steps: f64 = loops.into_iter().map(count).product();
             let slowdown = match element {
                 8 => 2.0,
-                ..4 if !self.target.is_nvidia() => 1.5,
+                ..4 if !self.target.is_nvidia() && product.atom == Atom::Scalar => 1.5,
                 _ => 1.0,
             };
             let mut work = step_cycles(product, threads, is_chain) * slowdown;
@@ -260,9 +258,10 @@ pub(super) fn step_cycles(product: &Product, threads: u32, is_chain: bool) -> f6
     let (rate, reads) = match product.atom {
         // A warpgroup reads its 64 rows and all its columns for each instruction.
         Atom::Warpgroup => (2048.0, (0.5 + 8.0 / columns).max(1.0)),
-        Atom::Warp => (1024.0, 1.0 + 1.0 / rows + 2.0 / columns),
+        Atom::Warp | Atom::Subgroup(_) => (1024.0, 1.0 + 1.0 / rows + 2.0 / columns),
         Atom::Scalar => (128.0, (1.0 + 0.5 / rows + 0.5 / columns).max(1.5 / rows + 1.5 / columns)),
     };
+    let rate = if product.atom != Atom::Scalar && product.fed_dtype.bytes() == 1 { 2.0 * rate } else { rate };
     // Threads that hold more than 64 totals have too few registers left to read operands ahead.
     let is_crowded = product.atom != Atom::Warpgroup && rows * columns > 64.0;
     let reads = if is_crowded { 1.25 * reads } else { reads };

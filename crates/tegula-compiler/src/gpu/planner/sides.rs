@@ -8,6 +8,8 @@ use crate::survey::Survey;
 
 /// The deepest product that shared memory takes in one step, in bytes along the depth.
 const MAX_DEPTH_BYTES: u64 = 512;
+/// An axis of this many positions fills a step's depth well enough by itself.
+const LEAST_RUN: u64 = 32;
 
 #[derive(Clone, Debug)]
 pub(super) struct Sides {
@@ -46,25 +48,53 @@ impl Sides {
     }
 }
 
+/// The tiled products of two plain loads, with at least `least_work` multiplications in the whole launch.
+pub(in crate::gpu) fn large_products_of_loads(survey: &Survey<'_>, least_work: u64) -> Vec<OpId> {
+    let (kernel, mut products) = (survey.kernel, Vec::new());
+    kernel.walk(&kernel.body, &mut |id, op| {
+        let Some(Sides { operands, .. }) = Sides::of(survey, &op.kind) else { return };
+        let are_loads =
+            operands.iter().all(|&operand| matches!(kernel.definition(operand), Some(OpKind::Load { .. })));
+        products.extend(
+            (are_loads && survey.whole_volume(&kernel.union_of_axes(operands)) >= least_work).then_some(id),
+        );
+    });
+    products
+}
+
+/// The products that run as reductions, whatever their blocks.
+pub(in crate::gpu) fn untiled_products(survey: &Survey<'_>) -> Vec<OpId> {
+    let mut products = Vec::new();
+    survey.kernel.walk(&survey.kernel.body, &mut |id, op| {
+        products.extend(
+            (matches!(op.kind, OpKind::Mma { .. }) && Sides::of(survey, &op.kind).is_none()).then_some(id),
+        );
+    });
+    products
+}
+
 /// The `serial`s that should stay loops because they walk a tiled product's depth, unless it is better split.
 pub(in crate::gpu) fn pipelined_loops(survey: &Survey<'_>, splitting: Splitting) -> Vec<OpId> {
     let (kernel, mut loops) = (survey.kernel, Vec::new());
-    let whole = |axes: &AxisSet| {
-        axes.iter().map(|axis| survey.lengths.estimate(kernel.root(axis))).fold(1, u64::saturating_mul)
-    };
     kernel.walk(&kernel.body, &mut |id, op| {
         let OpKind::Serial { split, body, .. } = &op.kind else { return };
         let mut products = body.ops.iter().filter_map(|&inner| Sides::of(survey, &kernel.ops[inner].kind));
         let depth = survey.lengths.estimate(split.span);
-        if products.any(|sides| !splitting.may_cut(depth, whole(&sides.rows.union(&sides.columns)))) {
+        if products
+            .any(|sides| !splitting.may_cut(depth, survey.whole_volume(&sides.rows.union(&sides.columns))))
+        {
             loops.push(id);
         }
     });
     loops
 }
 
-/// The tiled products that are too deep for one step, each with the axis to walk.
-pub(in crate::gpu) fn deep_products(survey: &Survey<'_>, snapshots: &EntitySet<Value>) -> Vec<(OpId, Axis)> {
+/// The tiled products that are too deep for one step, each with the axes to walk. Beside an axis that is walked already,
+/// those are all the others, such as a filter's window: whole, they would leave it only short runs.
+pub(in crate::gpu) fn deep_products(
+    survey: &Survey<'_>,
+    snapshots: &EntitySet<Value>,
+) -> Vec<(OpId, Vec<Axis>)> {
     let (kernel, lengths, mut products) = (survey.kernel, &survey.lengths, Vec::new());
     let mut walked = EntitySet::new();
     kernel.walk(&kernel.body, &mut |id, op| {
@@ -87,10 +117,18 @@ pub(in crate::gpu) fn deep_products(survey: &Survey<'_>, snapshots: &EntitySet<V
             let values = values_along(kernel, sides.operands, axis);
             values.into_iter().all(|value| survey.is_pointwise(value) && !snapshots.contains(value))
         };
-        let longest = sides.depth.iter().max_by_key(|&axis| length(axis));
-        products.extend(
-            longest.filter(|axis| bytes > MAX_DEPTH_BYTES && can_repeat(axis)).map(|axis| (id, axis)),
-        );
+        let is_long = |axis: Axis| walked.contains(axis) && lengths.estimate(kernel.root(axis)) >= LEAST_RUN;
+        let axes: Vec<Axis> = match sides.depth.iter().any(is_long) {
+            true => sides
+                .depth
+                .iter()
+                .filter(|&axis| !walked.contains(axis) && lengths.block_size(axis).is_none())
+                .collect(),
+            false => Vec::from_iter(
+                sides.depth.iter().max_by_key(|&axis| length(axis)).filter(|_| bytes > MAX_DEPTH_BYTES),
+            ),
+        };
+        products.push((id, axes.into_iter().filter(can_repeat).collect()));
     });
     products
 }

@@ -1,7 +1,9 @@
 //! Shares out a multiprocessor: how many programs it holds, and how far ahead each feed runs.
 
+use tegula_ir::OpKind;
+
 use super::Planner;
-use crate::gpu::plan::{Atom, Feed, Method};
+use crate::gpu::plan::{Atom, FedOperand, Feed, Method};
 
 /// For phased barriers, and for the small tiles that reductions exchange.
 const SPARE_BYTES: u64 = 3 << 10;
@@ -82,13 +84,23 @@ impl Planner<'_, '_> {
                 self.shares_multiprocessor(&plan.products, plan.threads) && self.shared_bytes() <= half;
             return Some(if is_shared { 2 } else { 1 });
         }
+        let orders =
+            self.scopes.ops.iter().any(|&id| matches!(self.kernel.ops[id].kind, OpKind::Order { .. }));
         // Unless it is told, the driver spills to make room for programs that there are not, or that do not fit.
         if self.count_programs() <= self.target.multiprocessors.into()
+            || (orders && u64::from(plan.threads) == self.target.max_threads())
             || self.shared_bytes() + slot_bytes > half
         {
             return Some(1);
         }
-        let registers = self.count_registers(&plan.products) * plan.threads as usize;
+        // An operand that is loaded one element at a time holds a register for each, and more for their addresses.
+        let written =
+            plan.feeds.iter().filter(|feed| feed.method == Method::Write).flat_map(|feed| &feed.operands);
+        let is_scattered = |operand: &&FedOperand| {
+            operand.stage.layout.run_in_registers(operand.arrangement.vector()).is_empty()
+        };
+        let scattered: usize = written.filter(is_scattered).map(|operand| operand.stage.layout.count()).sum();
+        let registers = self.count_registers(&plan.products).max(2 * scattered) * plan.threads as usize;
         (!plan.products.is_empty() && registers <= 64 * 256).then_some(2)
     }
 
@@ -101,8 +113,12 @@ impl Planner<'_, '_> {
             let readers = self.plan.sources.values().flatten().filter(|source| source.0 == number).count();
             let feed = &mut self.plan.feeds[number];
             let is_invariant = feed.first != id && !matches!(feed.method, Method::Copy(_)) && readers == 1;
-            if product.atom == Atom::Warpgroup && !product.takes_registers && is_invariant {
-                registers += product.row_fragments().count() / 2;
+            if product.atom == Atom::Warpgroup
+                && !product.takes_registers
+                && !product.sums_in_parts()
+                && is_invariant
+            {
+                registers += product.row_words();
                 feed.is_for_registers = self.choices.pick(registers <= limit, &[false]);
             }
         }

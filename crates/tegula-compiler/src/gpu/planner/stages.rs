@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use tegula_ir::{Access, Axis, AxisSet, OpId, OpKind, Region, Value};
 
 use super::Planner;
-use super::blocks::MAX_PER_THREAD;
+use super::blocks::{MAX_PER_THREAD, PACKED_PER_THREAD};
 use crate::class::VECTOR_BYTES;
 use crate::gpu::layout::{Bit, LANE_BITS, Layout, bits_of};
 use crate::gpu::outline::Item;
@@ -233,6 +233,8 @@ impl<'k> Planner<'_, 'k> {
                 && work.domain.is_subset(self.kernel.axes_of(value))
         };
         let per_thread = if values.iter().any(is_wide) { MAX_PER_THREAD / 2 } else { MAX_PER_THREAD };
+        let is_packed = self.packed_axis().is_some_and(|axis| work.removed.contains(axis));
+        let per_thread = if is_packed { PACKED_PER_THREAD } else { per_thread };
         let room = (u64::from(self.plan.threads) * self.choices.pick(per_thread, &[1, 4])).ilog2();
         let whole = |axis| {
             self.survey

@@ -8,8 +8,14 @@ use crate::class::{Alignment, VECTOR_BYTES};
 use crate::gpu::outline::Nest;
 use crate::survey::{Survey, cone};
 
+/// How many adjacent positions a thread takes of packed elements: a vector of 4-bit ones, and the usual group of a scale.
+pub(super) const PACKED_VECTOR: u64 = 2 * VECTOR_BYTES;
+
 pub(super) struct Traffic {
     grains: BTreeMap<Axis, Grain>,
+    heaviest: u64,
+    /// The axis along which several positions share each element of the tensors that dwarf the others.
+    pub(super) packed_axis: Option<Axis>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,18 +42,18 @@ impl Traffic {
         let values = cone(kernel, roots, |value| survey.is_pointwise(value));
         accesses.extend(values.into_iter().filter_map(|value| kernel.definition(value)?.access()));
 
+        let weight =
+            |access: &Access| survey.whole_volume(&kernel.union_of_axes(access.index.iter().copied()));
         let describe = |access: &Access| {
-            let axes = kernel.union_of_axes(access.index.iter().copied());
-            let lengths = axes.iter().map(|axis| survey.lengths.estimate(kernel.root(axis)));
             let grain = Grain {
-                weight: lengths.fold(1, u64::saturating_mul),
+                weight: weight(access),
                 element_bytes: kernel.tensors[access.tensor].dtype.bytes() as u64,
                 is_aligned: survey.class.alignment(kernel, access.tensor) >= Alignment::Starts,
                 has_whole_vectors: survey.class.alignment(kernel, access.tensor) == Alignment::StartsAndEnds,
             };
             Some((survey.grain(access)?, grain))
         };
-        let mut walks: Vec<(Axis, Grain)> = accesses.into_iter().filter_map(describe).collect();
+        let mut walks: Vec<(Axis, Grain)> = accesses.iter().copied().filter_map(describe).collect();
         walks.sort_by_key(|(_, grain)| std::cmp::Reverse(grain.weight));
         let mut grains = BTreeMap::<Axis, Grain>::new();
         for (axis, grain) in walks {
@@ -58,7 +64,12 @@ impl Traffic {
                 known.has_whole_vectors &= grain.has_whole_vectors;
             }
         }
-        Self { grains }
+        let heaviest = grains.values().map(|grain| grain.weight).max().unwrap_or(0);
+        let packed =
+            accesses.into_iter().filter_map(|access| Some((weight(access), survey.shared_axis(access)?)));
+        let packed = packed.max().filter(|&(weight, _)| weight / 4 > heaviest);
+        let heaviest = packed.map_or(heaviest, |(weight, _)| weight);
+        Self { grains, heaviest, packed_axis: packed.map(|(_, axis)| axis) }
     }
 
     pub(super) fn grain(&self, axis: Axis) -> Option<Grain> {
@@ -67,12 +78,14 @@ impl Traffic {
 
     /// The grain along `axis`, unless other accesses dwarf it.
     pub(super) fn main_grain(&self, axis: Axis) -> Option<Grain> {
-        let heaviest = self.grains.values().map(|grain| grain.weight).max()?;
-        self.grain(axis).filter(|grain| grain.weight > heaviest / 4)
+        self.grain(axis).filter(|grain| grain.weight > self.heaviest / 4)
     }
 
     /// How many adjacent elements along `axis` a thread should hold.
     pub(super) fn vector(&self, axis: Axis) -> u64 {
+        if self.packed_axis == Some(axis) {
+            return PACKED_VECTOR;
+        }
         self.grain(axis)
             .filter(|grain| grain.is_aligned)
             .map_or(1, |grain| VECTOR_BYTES / grain.element_bytes)

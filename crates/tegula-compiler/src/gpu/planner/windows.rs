@@ -6,7 +6,7 @@ use super::Planner;
 use crate::class::{Alignment, NARROW_LIMIT, Stride, VECTOR_BYTES};
 use crate::gpu::arrangement::BANK_ROW_BYTES;
 use crate::gpu::layout::{Bit, LANE_BITS, Layout};
-use crate::gpu::plan::{Atom, Gathering, Window};
+use crate::gpu::plan::{Gathering, Window};
 use crate::rewrite::is_zero;
 use crate::survey::Step;
 
@@ -93,7 +93,7 @@ impl<'k> Planner<'_, 'k> {
             };
             let mut products = self.plan.products.values();
             let Some(product) =
-                products.find(|product| product.atom != Atom::Scalar && product.layout.agrees_with(layout))
+                products.find(|product| product.atom.has_fragments() && product.layout.agrees_with(layout))
             else {
                 continue;
             };

@@ -15,7 +15,7 @@ impl Emitter<'_> {
         results: &[Reg],
     ) {
         let text = match op {
-            Instruction::Declare | Instruction::Seldom => return,
+            Instruction::Declare | Instruction::Seldom | Instruction::Cooperative(_) => return,
             Instruction::Assign => {
                 let (variables, values) = operands.split_at(operands.len() / 2);
                 return variables
@@ -115,9 +115,9 @@ impl Emitter<'_> {
             Instruction::WarpProduct(dtype) => {
                 let [totals, a, b, earlier] =
                     [results, &operands[..4], &operands[4..6], &operands[6..]].map(|regs| self.list(regs));
+                let (depth, sum, factor) = product_form(dtype);
                 format!(
-                    "mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {totals}, {a}, {b}, {earlier}",
-                    dtype.name()
+                    "mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{factor}.{factor}.{sum} {totals}, {a}, {b}, {earlier}"
                 )
             }
             Instruction::Copy(bytes) => {
@@ -193,11 +193,15 @@ impl Emitter<'_> {
             None => (self.list(&rest[..4]), String::new()),
         };
         let (totals, b) = (self.list(totals), self.descriptor(rest[rest.len() - 1], product.b));
-        let shape = format!("m64n{}k16.f32.{1}.{1}", product.columns, product.dtype.name());
-        let (keeps, order_of_b) = (u8::from(product.accumulates), u8::from(product.b.transposed));
-        format!(
-            "wgmma.mma_async.sync.aligned.{shape} {totals}, {a}, {b}, {keeps}, 1, 1, {order_of_a}{order_of_b}"
-        )
+        let (depth, sum, factor) = product_form(product.dtype);
+        let shape = format!("m64n{}k{depth}.{sum}.{factor}.{factor}", product.columns);
+        let signs_and_orders = match product.dtype.bytes() {
+            _ if product.dtype.is_integer() => String::new(),
+            1 => ", 1, 1".to_owned(),
+            _ => format!(", 1, 1, {order_of_a}{}", u8::from(product.b.transposed)),
+        };
+        let keeps = u8::from(product.accumulates);
+        format!("wgmma.mma_async.sync.aligned.{shape} {totals}, {a}, {b}, {keeps}{signs_and_orders}")
     }
 
     fn descriptor(&mut self, low_half: Reg, descriptor: Descriptor) -> String {
@@ -219,6 +223,17 @@ impl Emitter<'_> {
             &[element] => (kind, self.register(element)),
             _ => (format!("v{}.{kind}", elements.len()), self.list(elements)),
         }
+    }
+}
+
+/// The depth of a product of `dtype`, and the names of its totals' type and of its own.
+fn product_form(dtype: DType) -> (u32, &'static str, &'static str) {
+    match dtype {
+        DType::I8 => (32, "s32", "s8"),
+        DType::U8 => (32, "s32", "u8"),
+        DType::F8E4M3 => (32, "f32", "e4m3"),
+        DType::F8E5M2 => (32, "f32", "e5m2"),
+        _ => (16, "f32", dtype.name()),
     }
 }
 

@@ -68,11 +68,13 @@ impl Emitter<'_> {
         let is_zero = |operand| self.program.constant(operand).is_some_and(|constant| constant.bits() == 0);
         let is_arithmetic = !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
         let tempts = [is_zero(left), is_zero(right) || left == right && op != BinaryOp::Mul];
-        let operands = [(left, tempts[0] && is_arithmetic), (right, tempts[1] && is_arithmetic)];
-        let [x, y] = operands.map(|(operand, tempts)| match tempts || self.needs_rounding(operand, op) {
-            true if kind == "f32" => format!("rounded({})", self.value(operand)),
-            true => format!("rounded_double({})", self.value(operand)),
-            false => self.value(operand),
+        let operands = [(left, right, tempts[0] && is_arithmetic), (right, left, tempts[1] && is_arithmetic)];
+        let [x, y] = operands.map(|(operand, other, tempts)| {
+            match tempts || self.needs_rounding(operand, op, other) {
+                true if kind == "f32" => format!("rounded({})", self.value(operand)),
+                true => format!("rounded_double({})", self.value(operand)),
+                false => self.value(operand),
+            }
         });
         // Only the first is tested for NaN, which costs nothing if it is a literal.
         let [first, second] = if self.program.is_literal(right) { [&y, &x] } else { [&x, &y] };
@@ -93,9 +95,12 @@ impl Emitter<'_> {
 
     /// WGSL lets a driver fuse and regroup. That would give a product two values, one rounded and one not, and it
     /// would cancel the sums with which the maths functions round and find their errors.
-    fn needs_rounding(&self, operand: Reg, consumer: BinaryOp) -> bool {
-        let Some(Expr::Map(producer, _)) = self.program.regs[operand].expr else { return false };
+    fn needs_rounding(&self, operand: Reg, consumer: BinaryOp, other: Reg) -> bool {
+        let Some(Expr::Map(producer, inputs)) = &self.program.regs[operand].expr else { return false };
+        let is_constant = |&reg: &Reg| self.program.constant(reg).is_some();
+        let joins_constants = is_constant(&other) && inputs.iter().any(is_constant);
         match producer {
+            Elementwise::Binary(_) | Elementwise::MulAdd if joins_constants => true,
             Elementwise::Binary(BinaryOp::Mul | BinaryOp::Div) => {
                 matches!(consumer, BinaryOp::Add | BinaryOp::Sub)
             }

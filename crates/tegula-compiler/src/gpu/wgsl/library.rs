@@ -29,6 +29,10 @@ pub(super) fn complete(mut module: String, features: Features) -> String {
         used += &callers;
     }
     module.insert_str(0, &used);
+    if mentions(&module, "coopMultiplyAdd") {
+        // naga cannot see that a whole workgroup takes each branch around a product.
+        module.insert_str(0, "enable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);\n");
+    }
     for (name, extension) in [("f16", "f16"), ("u16", "wgpu_int16"), ("f64", "wgpu_f64")] {
         if mentions(&module, name) {
             module.insert_str(0, &format!("enable {extension};\n"));

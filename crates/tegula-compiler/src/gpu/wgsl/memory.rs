@@ -9,20 +9,18 @@ use crate::machine::Reg;
 use crate::machine::gpu::{Instruction, Space};
 
 /// Where an access starts.
-struct Place {
-    view: View,
+pub(super) struct Place {
+    pub(super) view: View,
     /// The number of its first element in the view.
-    index: String,
+    pub(super) index: String,
     /// For less than a word, the number of its first bit in that element.
     bit: String,
 }
 
 impl Emitter<'_> {
     pub(super) fn access(&mut self, op: Instruction, operands: &[Reg], guard: Option<Reg>, results: &[Reg]) {
-        let Some(view) = self.views.find(self.program, op, operands, results) else {
-            return drop(self.refuse(Obstacle::Unexpected));
-        };
-        let (place, guard) = (self.place(view, op, operands), guard.map(|guard| self.value(guard)));
+        let Some(place) = self.place(op, operands, results) else { return };
+        let guard = guard.map(|guard| self.value(guard));
         if let Instruction::Load(_) | Instruction::Peek(_) = op {
             return self.load(&place, guard.as_deref(), results);
         }
@@ -36,11 +34,12 @@ impl Emitter<'_> {
         self.line("}");
     }
 
-    fn place(&mut self, view: View, op: Instruction, address: &[Reg]) -> Place {
-        let start = match op {
-            Instruction::Load(Space::Shared(start)) | Instruction::Store(Space::Shared(start)) => Some(start),
-            _ => None,
+    pub(super) fn place(&mut self, op: Instruction, operands: &[Reg], results: &[Reg]) -> Option<Place> {
+        let Some(view) = self.views.find(self.program, op, operands, results) else {
+            self.refuse(Obstacle::Unexpected);
+            return None;
         };
+        let (start, address) = (view.start, &operands[..2]);
         let displacement = self.program.constant(address[1]).map_or(0, |constant| constant.bits() as u32);
         let (base, offset) = (self.value(address[0]), displacement.wrapping_sub(start.unwrap_or(0)));
         let (size, shift) = (view.element.bytes(), view.element.bytes().ilog2());
@@ -52,7 +51,7 @@ impl Emitter<'_> {
             }
             _ => format!("(({base} + {offset}u) >> {shift}u)"),
         };
-        Place { view, index, bit: format!("((({base} + {}u) & 3u) * 8u)", offset % 4) }
+        Some(Place { view, index, bit: format!("((({base} + {}u) & 3u) * 8u)", offset % 4) })
     }
 
     /// A guarded load has no branch, so that loads stay together. It reads the array's start, and drops that.
@@ -67,13 +66,14 @@ impl Emitter<'_> {
             let (value, zero) = match element {
                 Element::AtomicWord => (format!("atomicLoad(&{cell})"), "u32"),
                 Element::AtomicWide => (format!("atomicLoad(&{cell})"), "u64"),
+                Element::Totals => (format!("bitcast<vec4<u32>>({cell})"), "vec4<u32>"),
                 _ => (cell, element.name()),
             };
             let name = self.temporary(
                 &guard.map_or(value.clone(), |guard| format!("select({zero}(), {value}, {guard})")),
             );
             match element {
-                Element::Pair | Element::Quad => {
+                Element::Pair | Element::Quad | Element::Totals => {
                     words.extend(
                         "xyzw"
                             .chars()
@@ -116,6 +116,7 @@ impl Emitter<'_> {
             let (target, words) = (cell(&place.view, &place.index, number), words.join(", "));
             match element {
                 Element::AtomicWord => statement!(self, "atomicStore(&{target}, {words});"),
+                Element::Factors => statement!(self, "{target} = bitcast<vec4<f16>>(vec2<u32>({words}));"),
                 Element::Word => statement!(self, "{target} = {words};"),
                 _ => statement!(self, "{target} = {}({words});", element.name()),
             }

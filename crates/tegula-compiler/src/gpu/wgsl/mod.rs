@@ -8,6 +8,7 @@
 //! [views](views) of memory.
 
 mod cast;
+mod cooperative;
 mod elementwise;
 mod library;
 mod memory;
@@ -241,6 +242,7 @@ impl Emitter<'_> {
                     "workgroupBarrier();"
                 });
             }
+            Instruction::Cooperative(step) => self.cooperate(step, operands, results),
             _ => self.access(op, operands, guard, results),
         }
     }

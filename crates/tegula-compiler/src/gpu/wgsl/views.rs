@@ -14,14 +14,18 @@ use tegula_ir::DType;
 use super::Obstacle;
 use crate::gpu::Features;
 use crate::gpu::entries::Source;
-use crate::machine::gpu::{Instruction, Memory, Space};
+use crate::machine::gpu::{Cooperative, Instruction, Memory, Space};
 use crate::machine::{Block, Program, Reg, Statement};
 
-/// The type of an array's elements. Each of the first four can stand in for those after it.
+/// The type of an array's elements. A part of shared memory takes the first of those that its accesses want.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Element {
     AtomicWord,
     Word,
+    /// A cooperative matrix has the type of its array's scalars. Threads only write these four `f16`s.
+    Factors,
+    /// Threads only read these four `f32`s.
+    Totals,
     Pair,
     Quad,
     Half,
@@ -32,6 +36,8 @@ pub(super) enum Element {
 pub(super) struct View {
     pub(super) name: String,
     pub(super) element: Element,
+    /// The byte of shared memory at which it starts, if it lies there.
+    pub(super) start: Option<u32>,
 }
 
 pub(super) struct Views {
@@ -45,11 +51,21 @@ pub(super) struct Views {
 
 impl Element {
     pub(super) fn bytes(self) -> u32 {
-        [4, 4, 8, 16, 2, 4, 8][self as usize]
+        [4, 4, 8, 16, 8, 16, 2, 4, 8][self as usize]
     }
 
     pub(super) fn name(self) -> &'static str {
-        ["atomic<u32>", "u32", "vec2<u32>", "vec4<u32>", "u16", "atomic<f32>", "atomic<u64>"][self as usize]
+        [
+            "atomic<u32>",
+            "u32",
+            "vec4<f16>",
+            "vec4<f32>",
+            "vec2<u32>",
+            "vec4<u32>",
+            "u16",
+            "atomic<f32>",
+            "atomic<u64>",
+        ][self as usize]
     }
 }
 
@@ -115,6 +131,8 @@ impl Views {
                 ..4 => (space, Element::AtomicWord),
                 bytes => (space, whole(bytes)),
             },
+            Instruction::Cooperative(Cooperative::Load { space, .. }) => (space, Element::Factors),
+            Instruction::Cooperative(Cooperative::Store(space)) => (space, Element::Totals),
             Instruction::Update(memory, _) if dtype(operands[2]) == DType::F32 => {
                 (Space::Global(memory), Element::AtomicFloat)
             }
@@ -138,13 +156,13 @@ impl Views {
     ) -> Option<View> {
         match self.wanted(program, op, operands, results)? {
             (Space::Shared(part), _) => {
-                Some(View { name: self.shared_name(part), element: self.shared[&part] })
+                Some(View { name: self.shared_name(part), element: self.shared[&part], start: Some(part) })
             }
             (Space::Global(memory) | Space::Constant(memory), wanted) => {
                 let candidates = [wanted, Element::Word, Element::AtomicWord];
                 let element =
                     candidates.into_iter().find(|&element| self.global.contains(&(memory, element)))?;
-                Some(View { name: self.global_name(memory, element), element })
+                Some(View { name: self.global_name(memory, element), element, start: None })
             }
         }
     }
@@ -158,7 +176,9 @@ impl Views {
             Memory::Argument(tensor) => format!("tensor{}", tensor.as_u32()),
             Memory::Workspace => "workspace".to_owned(),
         };
-        let elements = ["atomics", "words", "pairs", "quads", "halves", "floats", "wides"][element as usize];
+        let elements =
+            ["atomics", "words", "factors", "totals", "pairs", "quads", "halves", "floats", "wides"]
+                [element as usize];
         format!("entry{}_{memory}_{elements}", self.entry)
     }
 

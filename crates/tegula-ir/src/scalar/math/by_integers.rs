@@ -9,32 +9,36 @@ use crate::DType;
 use crate::scalar::Arithmetic;
 use crate::scalar::term::Term;
 
-/// `⌊2¹⁶⁸ / 2π⌋`, from its lowest word up.
-const TURNS_PER_RADIAN: [i128; 3] = [0x4d37_7036_d8a5_664f, 0x9105_4a7f_09d5_f47d, 0x28_be60_db93];
+/// `⌊2²³² / 2π⌋`, from its lowest word up.
+const TURNS_PER_RADIAN: [i128; 4] =
+    [0x10e4_107f_9458_eaf7, 0x4d37_7036_d8a5_664f, 0x9105_4a7f_09d5_f47d, 0x28_be60_db93];
 const QUARTER_TURN: i128 = 1 << 62;
 
-/// Within 4 ULP, or 2⁻³⁶ near a root other than 0.
+/// Within 4 ULP.
 pub(super) fn sin<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let (size, sign) = (x.abs(), x.bits() & 0x8000_0000);
     let far = (wave(turns(size)).bits() ^ sign).bitcast(DType::F32);
     far.unless(size.lt(1.0), half_wave(x * FRAC_1_PI)).unless(size.lt(two_to(-27)), x).or_nan(size)
 }
 
-/// Within 4 ULP, or 2⁻³⁶ near a root.
+/// Within 4 ULP.
 pub(super) fn cos<A: Arithmetic>(x: Term<A>) -> Term<A> {
     let size = x.abs();
     wave(turns(size) + QUARTER_TURN).unless(size.lt(two_to(-13)), 1.0).or_nan(size)
 }
 
 /// The fraction of a turn in units of 2⁻⁶⁴, for an angle of at least 2⁻⁶⁴. Whole turns overflow and vanish.
-fn turns<A: Arithmetic>(size: Term<A>) -> Term<A> {
+fn turns<'a, A: Arithmetic>(size: Term<'a, A>) -> Term<'a, A> {
     let (significand, field) = parts(size);
     let distance = field.literal(254) - field;
-    let [low, middle, high] = TURNS_PER_RADIAN.map(|word| field.literal(word));
-    let lower = low.unless(distance.ge(64), middle).unless(distance.ge(128), high);
-    let upper = middle.unless(distance.ge(64), high).unless(distance.ge(128), 0);
+    let word = |place: usize| field.literal(TURNS_PER_RADIAN.get(place).copied().unwrap_or(0));
+    let [fine, coarse, next] = [0, 1, 2].map(|place| {
+        word(place).unless(distance.ge(64), word(place + 1)).unless(distance.ge(128), word(place + 2))
+    });
     // Shift counts wrap at 64.
-    significand * ((lower >> distance) | (upper << 1 << (distance ^ 63)))
+    let window =
+        |lower: Term<'a, A>, upper: Term<'a, A>| (lower >> distance) | (upper << 1 << (distance ^ 63));
+    significand * window(coarse, next) + ((significand * (window(fine, coarse) >> 32)) >> 32)
 }
 
 /// The sine of a fraction of a turn.

@@ -24,15 +24,24 @@ const MAX_BUFFER_BYTES: u64 = u32::MAX as u64;
 pub(super) fn open(request: Request) -> Result<(Connection, Properties), Error> {
     let adapter = best(request)?;
     let (info, own) = (adapter.get_info(), adapter.limits());
+    let matrix_side = matrix_side(&adapter).filter(|_| !request.is_least);
+    let wanted =
+        if matrix_side.is_some() { WANTED | Features::EXPERIMENTAL_COOPERATIVE_MATRIX } else { WANTED };
     let (features, limits) = match request.is_least {
         true => {
             (adapter.features() & Features::TIMESTAMP_QUERY, Limits::defaults().or_worse_values_from(&own))
         }
-        false => (adapter.features() & WANTED, own),
+        false => (adapter.features() & wanted, own),
     };
-    let properties = describe(&info, features, &limits);
-    let descriptor =
-        wgpu::DeviceDescriptor { required_features: features, required_limits: limits, ..Default::default() };
+    let properties = describe(&info, features, &limits, matrix_side);
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features: features,
+        required_limits: limits,
+        // SAFETY: cooperative matrices are the only such feature asked for. They are given up unless the probe finds
+        // them right, and shaders, which run unchecked anyway, keep them within their arrays.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
+        ..Default::default()
+    };
     let (device, queue) = pollster::block_on(adapter.request_device(&descriptor))
         .map_err(|error| Error::Card(format!("cannot open {}: {error}", info.name)))?;
     Ok((Connection::new(device, queue), properties))
@@ -71,6 +80,23 @@ fn best(request: Request) -> Result<wgpu::Adapter, Error> {
     })
 }
 
+/// Kernels deal matrices out among subgroups, so those must all have one size. They also read matrices from arrays of
+/// vectors, which only Vulkan allows.
+fn matrix_side(adapter: &wgpu::Adapter) -> Option<u32> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let (info, needed) = (adapter.get_info(), Features::SUBGROUP | Features::SHADER_F16);
+    let is_usable = adapter.features().contains(needed | Features::EXPERIMENTAL_COOPERATIVE_MATRIX)
+        && info.backend == wgpu::Backend::Vulkan
+        && info.subgroup_min_size == info.subgroup_max_size;
+    let offers = adapter.cooperative_matrix_properties();
+    [16, 8].into_iter().filter(|side| is_usable && side * side >= 4 * info.subgroup_max_size).find(|&side| {
+        offers.iter().any(|offer| {
+            [offer.m_size, offer.n_size, offer.k_size] == [side; 3]
+                && (offer.ab_type, offer.cr_type) == (F16, F32)
+        })
+    })
+}
+
 fn kind_of(info: &AdapterInfo) -> Kind {
     match info.device_type {
         DeviceType::DiscreteGpu => Kind::Discrete,
@@ -79,7 +105,7 @@ fn kind_of(info: &AdapterInfo) -> Kind {
     }
 }
 
-fn describe(info: &AdapterInfo, features: Features, limits: &Limits) -> Properties {
+fn describe(info: &AdapterInfo, features: Features, limits: &Limits, matrix_side: Option<u32>) -> Properties {
     // Mesa's software driver allows a thread 65,535 iterations over all its loops.
     let cuts_loops = info.driver == "llvmpipe";
     let has_wide = |feature| features.contains(Features::SHADER_INT64 | feature);
@@ -95,6 +121,7 @@ fn describe(info: &AdapterInfo, features: Features, limits: &Limits) -> Properti
         shared_bytes: limits.max_compute_workgroup_storage_size,
         bindings: bindings.min(limits.max_storage_buffers_per_shader_stage).saturating_sub(cuts_loops.into()),
         subgroup: if features.contains(Features::SUBGROUP) { info.subgroup_min_size.max(1) } else { 1 },
+        matrix_side,
         f16: features.contains(Features::SHADER_F16),
         u16: features.contains(Features::SHADER_I16),
         u64: has_wide(Features::empty()),

@@ -57,7 +57,7 @@ impl State {
         let parameter_buffer = connection.buffer(PARAMETER_BYTES as u64 + PARAMETER_WINDOW.get(), usage)?;
         let cut_loops = properties.cuts_loops.then(|| storage(connection, 16)).transpose()?;
         let window =
-            wgpu::BufferBinding { buffer: &parameter_buffer, offset: 0, size: Some(PARAMETER_WINDOW.into()) };
+            wgpu::BufferBinding { buffer: &parameter_buffer, offset: 0, size: Some(PARAMETER_WINDOW) };
         let resources = [wgpu::BindingResource::Buffer(window)].into_iter();
         let resources = resources.chain(cut_loops.iter().map(wgpu::Buffer::as_entire_binding));
         let entries: Vec<_> = (0..)

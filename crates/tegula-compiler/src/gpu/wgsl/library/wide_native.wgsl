@@ -12,8 +12,9 @@ fn high(x: u64) -> u32 {
     return u32(x >> 32u);
 }
 
+// Mesa 22 gets comparisons of a converted `i32` wrong.
 fn wide_of_signed(word: u32) -> u64 {
-    return bitcast<u64>(i64(bitcast<i32>(word)));
+    return wide(word, bitcast<u32>(bitcast<i32>(word) >> 31u));
 }
 
 fn wide_less_signed(x: u64, y: u64) -> bool {
