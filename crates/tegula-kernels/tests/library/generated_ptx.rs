@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tegula::DType::{self, BF16, F32};
+use tegula::DType::{self, BF16, F8E4M3, F32, I8};
 use tegula_compiler::gpu::Target;
 use tegula_kernels::catalogue;
 use tegula_sim::Options;
@@ -16,6 +16,7 @@ fn ptx(options: Options, name: &str, dtype: DType, inputs: &[&[usize]]) -> Strin
         dtype,
         inputs: inputs.iter().map(|shape| shape.to_vec()).collect(),
         transposed: None,
+        is_channels_last: false,
         flag: true,
     };
     assembled::code(catalogue::entries().iter().find(|entry| entry.name() == name).unwrap(), &case, &device)
@@ -57,6 +58,26 @@ fn misaligned_operands_are_copied_once() {
 }
 
 #[test]
+fn products_of_8_bits_use_the_matrix_units_after_one_transposing_copy() {
+    let scaled = |options, dtype| ptx(options, "matmul_scaled", dtype, &[SQUARE, SQUARE, &[4096], &[4096]]);
+    for (ptx, instruction) in [
+        (scaled(Options::sm_90(), F8E4M3), "m64n128k32.f32.e4m3"),
+        (scaled(Options::sm_90(), I8), "m64n256k32.s32.s8"),
+        (scaled(Options::sm_80(), I8), "m16n8k32.row.col.s32.s8"),
+    ] {
+        assert_eq!(ptx.matches(".entry").count(), 2);
+        check(&ptx, &[instruction, "cp.async"], &[]);
+    }
+}
+
+#[test]
+fn weights_of_4_bits_are_loaded_in_words_and_their_scales_once() {
+    let ptx = ptx(Options::sm_90(), "linear_mxfp4", BF16, &[&[1, 4096], SQUARE, &[4096, 128]]);
+    let [words, scales] = ["ld.global.nc.b32", "ld.global.nc.u8"].map(|name| ptx.matches(name).count());
+    assert_eq!([words, scales], [16, 4]);
+}
+
+#[test]
 fn f32_products_keep_every_bit() {
     for options in [Options::sm_80(), Options::sm_90()] {
         check(
@@ -90,6 +111,7 @@ fn a_row_is_read_once_in_vectors() {
 #[test]
 fn a_long_row_is_shared_among_programs() {
     assert_eq!(ptx(Options::sm_90(), "sum", BF16, &[&[1, 1 << 26]]).matches(".entry").count(), 2);
+    assert_eq!(ptx(Options::sm_90(), "top_k", BF16, &[&[1, 1 << 17], &[1, 8]]).matches(".entry").count(), 2);
 }
 
 #[test]

@@ -61,3 +61,10 @@ fn top_k_is_stable_and_marks_what_is_missing() {
     [0, 1, 32, 33, 64, 100].into_iter().for_each(|k| check(f32::from, [4, 3001], Some(k)));
     check(bf16::from_f32, [4, 3001], Some(8));
 }
+
+/// The last chunk of each is shorter than `k`.
+#[test]
+fn top_k_of_long_rows_is_shared_out() {
+    check(f32::from, [4, (1 << 17) + 3], Some(8));
+    check(bf16::from_f32, [1, (1 << 17) + 40], Some(50));
+}

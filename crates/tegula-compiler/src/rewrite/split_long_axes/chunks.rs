@@ -84,6 +84,56 @@ impl Chunks {
         replace_uses(out.kernel, &HashMap::from([(result, total)]));
     }
 
+    /// Appends what takes the place of the order `id`, which has few ranks: the order of each chunk's first ranks.
+    ///
+    /// Only the last chunk can have too few positions. So its gaps come last among the candidates, and ties keep their order.
+    pub(super) fn select(mut self, out: &mut Appender<'_>, prologue: &mut Vec<OpId>, id: OpId) {
+        let op = out.kernel.ops[id].clone();
+        let OpKind::Order { keys, ranks, .. } = op.kind else { return out.ops.push(id) };
+        let (dtype, axes) = (out.kernel.dtype(keys), out.kernel.axes_of(op.results[0]).clone());
+        let (chunks, count, rows) =
+            (out.kernel.axes[self.numbers].clone(), out.kernel.axes[ranks].end, axes.without(ranks));
+        let mut uniform = Appender { kernel: out.kernel, ops: prologue, location: out.location.clone() };
+        let end = uniform.map(Elementwise::Binary(BinaryOp::Mul), &[chunks.end, count]);
+        let candidates = out.kernel.axes.push(AxisDef { name: "candidates".to_owned(), end, ..chunks });
+        let [best_keys, positions] =
+            [dtype, DType::I64].map(|dtype| self.partials(out, dtype, &rows, candidates));
+
+        self.nest(out, vec![op.kind], |body, split, orders| {
+            let (keys, axis) = (orders[0].operands()[0], split.block);
+            let index = body.value(OpKind::Order { keys, axis, ranks }, DType::I64, axes.clone());
+            let found = body.value(OpKind::Gather { value: keys, axis, index }, dtype, axes.clone());
+            let (zero, last) = (body.constant(0_i64), body.constant(ReduceOp::Min.identity(dtype)));
+            let is_gap = body.map(Elementwise::Compare(CompareOp::Lt), &[index, zero]);
+            let found = body.map(Elementwise::Select, &[is_gap, last, found]);
+            let first = body.map(Elementwise::Binary(BinaryOp::Mul), &[split.number, count]);
+            let rank = body.value(OpKind::Index(ranks), DType::I64, AxisSet::of(ranks));
+            let place = body.map(Elementwise::Binary(BinaryOp::Add), &[first, rank]);
+            for (partials, value) in [(&best_keys, found), (&positions, index)] {
+                let access = partials.access(body, place);
+                body.store(access, value);
+            }
+        });
+        let (_, keys) = best_keys.load_all(out, candidates);
+        let chosen = out.value(OpKind::Order { keys, axis: candidates, ranks }, DType::I64, axes.clone());
+        let (access, missing) = (positions.access(out, chosen), out.constant(-1_i64));
+        let result = out.value(OpKind::Load { access, fill: Some(missing) }, DType::I64, axes);
+        replace_uses(out.kernel, &HashMap::from([(op.results[0], result)]));
+    }
+
+    fn partials(&self, out: &mut Appender<'_>, dtype: DType, kept: &AxisSet, last: Axis) -> Partials {
+        let kernel = &mut *out.kernel;
+        let apart = self.around.iter().filter(|split| !kept.contains(split.block));
+        let axes = apart.clone().map(|split| split.span).chain(kept.iter()).chain([last]);
+        let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
+        let (name, role, location) = ("partial".to_owned(), TensorRole::Scratch, out.location.clone());
+        Partials {
+            tensor: kernel.tensors.push(TensorDef { name, dtype, role, shape, location }),
+            programs: apart.map(|split| split.number).collect(),
+            kept: kept.clone(),
+        }
+    }
+
     /// Runs operations that remove the axis on each chunk, and stores their results.
     fn collect<const N: usize>(
         &mut self,
@@ -91,18 +141,7 @@ impl Chunks {
         steps: [(OpKind, DType); N],
         kept: &AxisSet,
     ) -> [Partials; N] {
-        let partials = steps.each_ref().map(|&(_, dtype)| {
-            let kernel = &mut *out.kernel;
-            let apart = self.around.iter().filter(|split| !kept.contains(split.block));
-            let axes = apart.clone().map(|split| split.span).chain(kept.iter()).chain([self.numbers]);
-            let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
-            let (name, role, location) = ("partial".to_owned(), TensorRole::Scratch, out.location.clone());
-            Partials {
-                tensor: kernel.tensors.push(TensorDef { name, dtype, role, shape, location }),
-                programs: apart.map(|split| split.number).collect(),
-                kept: kept.clone(),
-            }
-        });
+        let partials = steps.each_ref().map(|&(_, dtype)| self.partials(out, dtype, kept, self.numbers));
         self.nest(out, steps.into_iter().map(|(kind, _)| kind).collect(), |body, split, kinds| {
             for (kind, partial) in kinds.into_iter().zip(&partials) {
                 let value = body.value(kind, body.kernel.tensors[partial.tensor].dtype, kept.clone());
@@ -114,15 +153,8 @@ impl Chunks {
     }
 
     fn reduce(&self, out: &mut Appender<'_>, op: ReduceOp, partials: &Partials, dtype: DType) -> Value {
-        let (_, value) = self.load_all(out, partials);
+        let (_, value) = partials.load_all(out, self.numbers);
         out.value(OpKind::Reduce { op, axes: AxisSet::of(self.numbers), value }, dtype, partials.kept.clone())
-    }
-
-    fn load_all(&self, out: &mut Appender<'_>, partials: &Partials) -> (Access, Value) {
-        let numbers = out.value(OpKind::Index(self.numbers), DType::I64, AxisSet::of(self.numbers));
-        let (access, dtype) = (partials.access(out, numbers), out.kernel.tensors[partials.tensor].dtype);
-        let axes = partials.kept.union(&AxisSet::of(self.numbers));
-        (access.clone(), out.value(OpKind::Load { access, fill: None }, dtype, axes))
     }
 
     /// Appends a nest over the chunks. `finish` gets `roots` as they apply to one chunk.
@@ -162,7 +194,7 @@ impl Chunks {
         let (dtype, kept) = (out.kernel.dtype(scan), out.kernel.axes_of(scan).without(axis));
         let [totals] =
             self.collect(out, [(OpKind::Reduce { op, axes: AxisSet::of(axis), value }, dtype)], &kept);
-        let (access, value) = self.load_all(out, &totals);
+        let (access, value) = totals.load_all(out, self.numbers);
         let axes = out.kernel.axes_of(value).clone();
         let value = out.value(OpKind::Scan { op, axis: self.numbers, reverse, value }, dtype, axes);
         out.store(access, value);
@@ -191,6 +223,15 @@ impl Chunks {
 }
 
 impl Partials {
+    fn load_all(&self, out: &mut Appender<'_>, last: Axis) -> (Access, Value) {
+        let numbers = out.value(OpKind::Index(last), DType::I64, AxisSet::of(last));
+        let (access, dtype) = (self.access(out, numbers), out.kernel.tensors[self.tensor].dtype);
+        (
+            access.clone(),
+            out.value(OpKind::Load { access, fill: None }, dtype, self.kept.union(&AxisSet::of(last))),
+        )
+    }
+
     fn access(&self, out: &mut Appender<'_>, chunk: Value) -> Access {
         let positions =
             self.kept.iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));

@@ -34,6 +34,8 @@ use crate::survey::Survey;
 const MAX_KEPT_AXES: usize = 7;
 /// The elements of one chunk's partial result.
 const MAX_KEPT_VOLUME: u64 = 4096;
+/// An order with more is left whole.
+const MAX_RANKS: u64 = 1024;
 /// The size of a free block, in a nest that stays a `parallel`, if its positions are better taken together.
 const SHARED_BLOCK: u64 = 64;
 /// The adjacent elements that one program takes at least.
@@ -110,10 +112,13 @@ impl Splitter<'_> {
                     ops.push(id);
                 }
                 _ if has_room && let Some(axis) = self.axis_to_cut(kernel, id, &fresh) => {
-                    let size = self.chunk_size(kernel, id, axis);
+                    let size = self.chunk_size(kernel, id, axis).max(self.least_chunk(&op.kind).unwrap_or(1));
                     let mut out = Appender { kernel, ops: &mut ops, location: op.location.clone() };
-                    Chunks::new(&mut out, &mut self.prologue, axis, size, &self.around)
-                        .distribute(&mut out, id);
+                    let chunks = Chunks::new(&mut out, &mut self.prologue, axis, size, &self.around);
+                    match op.kind {
+                        OpKind::Order { .. } => chunks.select(&mut out, &mut self.prologue, id),
+                        _ => chunks.distribute(&mut out, id),
+                    }
                 }
                 _ => ops.push(id),
             }
@@ -207,7 +212,7 @@ impl Splitter<'_> {
             .find(|&axis| self.can_repeat(kernel, &kernel.ops[id].kind, axis, fresh))
     }
 
-    /// The axes that a large store runs over, or that a large reduction or product removes, the longest first.
+    /// The axes that a large store runs over, or that a large reduction, product or order removes, the longest first.
     fn candidates(&self, id: OpId) -> Vec<Axis> {
         let (op, lengths) = (&self.original.ops[id], &self.survey.lengths);
         let domain = self.survey.domain(&op.kind);
@@ -225,10 +230,24 @@ impl Splitter<'_> {
                     .filter(|&axis| lengths.estimate(axis) >= self.kept_volume(kept))
                     .collect()
             }
+            OpKind::Order { axis, ranks, .. }
+                if self.least_chunk(&op.kind).is_some_and(|least| least < lengths.estimate(axis))
+                    && self.is_small(&self.original.axes_of(op.results[0]).without(ranks)) =>
+            {
+                vec![axis]
+            }
             _ => Vec::new(),
         };
         axes.sort_by_key(|&axis| std::cmp::Reverse(lengths.estimate(axis)));
         axes
+    }
+
+    /// For an order of a few ranks of a whole axis, a chunk that is several times longer than they can be.
+    fn least_chunk(&self, op: &OpKind) -> Option<u64> {
+        let &OpKind::Order { axis, ranks, .. } = op else { return None };
+        let are_whole = axis != ranks && [axis, ranks].iter().all(|&axis| self.original.root(axis) == axis);
+        let most = self.survey.lengths.bound(ranks).filter(|&most| are_whole && most <= MAX_RANKS)?;
+        Some(4 * most.next_power_of_two())
     }
 
     /// The elements of one chunk's partial result, which has room for the whole of each kept axis.

@@ -1,9 +1,10 @@
 //! A bitonic network over the bits of a layout, for rows that fit in registers.
 //!
 //! Each step orders the pairs of entries that differ in one bit: within a thread, between lanes or between warps.
-//! Runs that must descend are complemented, so that every step sorts upwards.
+//! Runs that must descend are complemented, so that every step sorts upwards. The levels are a loop: written
+//! out, they take a driver up to a minute to compile.
 
-use tegula_ir::{BinaryOp, Scalar};
+use tegula_ir::{BinaryOp, CompareOp};
 
 use super::{Deliver, Ordering};
 use crate::gpu::layout::{Bit, Layout, bits_of};
@@ -19,14 +20,28 @@ impl<'k> Lowering<'k> {
         frame: &Frame,
         deliver: Deliver<'_, 'k>,
     ) {
-        let (layout, mut entries) = (&frame.layout, self.entries(order, frame));
-        let bits = bits_of(order.axis, layout.width(order.axis));
-        for level in 0..bits.len() {
-            let direction = bits.get(level + 1);
-            direction.into_iter().for_each(|&bit| self.complement(order, &mut entries, layout, bit));
-            bits[..=level].iter().rev().for_each(|&bit| self.order_pairs(&mut entries, layout, bit));
-            direction.into_iter().for_each(|&bit| self.complement(order, &mut entries, layout, bit));
-        }
+        let (layout, entries) = (&frame.layout, self.entries(order, frame));
+        let (bits, variables) =
+            (bits_of(order.axis, layout.width(order.axis)), self.code.variables_of(&entries.concat()));
+        let read = |this: &mut Self| {
+            Vec::from_iter(this.code.read(&variables).chunks(order.words).map(<[Reg]>::to_vec))
+        };
+        let levels = self.code.size(bits.len() as u64);
+        self.count_up(levels, |this, level| {
+            let mut entries = read(this);
+            this.turn_runs(order, &mut entries, layout, level);
+            this.code.assign(&variables, &entries.concat());
+            for &bit in bits.iter().rev() {
+                let place = this.code.size(bit.place);
+                let is_due = this.code.compare(CompareOp::Le, place, level);
+                this.provided(is_due, |this| {
+                    let mut entries = read(this);
+                    this.order_pairs(&mut entries, layout, bit);
+                    this.code.assign(&variables, &entries.concat());
+                });
+            }
+        });
+        let entries = read(self);
         let words: Vec<Reg> = entries.iter().map(|entry| entry[order.words - 1]).collect();
         if order.ranks == order.axis {
             let positions = self.ranked_positions(order, frame, &words);
@@ -39,15 +54,27 @@ impl<'k> Lowering<'k> {
         self.entry.shared.top = top;
     }
 
-    /// Reverses the order of the entries in whose positions `bit` is set.
-    fn complement(&mut self, order: &Ordering<'_>, entries: &mut [Tuple], layout: &Layout, bit: Bit) {
-        let (zero, ones) = (self.code.literal(Scalar::zero(order.word)), self.all_ones(order));
-        let mask = layout.thread_of(bit).map_or(ones, |thread| {
-            let is_clear = self.leads(1 << thread);
-            self.code.select(is_clear, zero, ones)
-        });
-        let set = layout.register_with([bit]);
-        for (_, entry) in entries.iter_mut().enumerate().filter(|(register, _)| register & set == set) {
+    /// Complements the entries in whose positions the bit above `level` is set, and undoes that for the level before.
+    fn turn_runs(&mut self, order: &Ordering<'_>, entries: &mut [Tuple], layout: &Layout, level: Reg) {
+        let [zero, one, not_one] = [0_i32, 1, !1].map(|bits| self.code.literal(bits));
+        let level = self.code.low_half(level);
+        // All ones if a distance turns. It is linear, so a thread's part and a register's are worked out apart.
+        let mask_of = |this: &mut Self, distance: Reg| {
+            let distance = this.code.low_half(distance);
+            let (before, after) =
+                (this.code.and(distance, not_one), this.code.binary(BinaryOp::Shr, distance, one));
+            let changes = this.code.binary(BinaryOp::Xor, before, after);
+            let shifted = this.code.binary(BinaryOp::Shr, changes, level);
+            let turns = this.code.and(shifted, one);
+            let mask = this.code.sub(zero, turns);
+            this.code.cast(mask, order.word)
+        };
+        let own = self.thread_part(layout, |bit| (bit.axis == order.axis).then_some(bit.place));
+        let of_thread = mask_of(self, own);
+        for (register, entry) in entries.iter_mut().enumerate() {
+            let offset = self.code.size(layout.offset(register, order.axis));
+            let of_register = mask_of(self, offset);
+            let mask = self.code.binary(BinaryOp::Xor, of_thread, of_register);
             entry.iter_mut().for_each(|word| *word = self.code.binary(BinaryOp::Xor, *word, mask));
         }
     }
