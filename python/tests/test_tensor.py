@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import tegula as tg
+from benchmarks import portable
 from tegula import kernels
 
 
@@ -60,3 +61,9 @@ def test_mistakes_are_named():
         tg.tensor([1.0], "metal")
     with pytest.raises(tg.ArgumentTypeError, match="`array` must be a NumPy array"):
         tg.tensor("text", "cpu")
+
+
+@pytest.mark.parametrize("device", ["wgpu"], indirect=True)
+def test_the_benchmark_of_wgpu_checks_its_cases(device):
+    for pair in portable.pairs(24, 16, (device, "cpu")):
+        pair.check()
