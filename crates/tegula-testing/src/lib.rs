@@ -57,6 +57,11 @@ pub fn devices_but(left_out: &[&str]) -> impl Iterator<Item = Device> {
     names.filter_map(|name| device(name).inspect(|_| println!("on {name}")))
 }
 
+/// Whether arithmetic and comparisons must keep subnormal `f32`s. WGSL lets a GPU flush them, and lavapipe does not.
+pub fn keeps_subnormals(device: &Device) -> bool {
+    device.name() != "wgpu" || device.description().contains("in software")
+}
+
 /// The adapter of [`Device::wgpu`], with only the features and limits that all adapters have.
 pub fn least_adapter() -> Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| {

@@ -102,7 +102,8 @@ fn check_linear<T: Real + tegula::Float>(sizes @ [m, n, k]: [usize; 3], exponent
     let exact = weights.exact();
     let expected: Vec<_> =
         seen.rows().flat_map(|row| exact.rows().map(|column| dot(row, column.iter()))).collect();
-    for device in case(T::DTYPE, sizes, &[]).devices() {
+    let can_run = |device: &Device| exponent > -126 || tegula_testing::keeps_subnormals(device);
+    for device in case(T::DTYPE, sizes, &[]).devices().filter(can_run) {
         let ((w, scales), mut y) = (weights.on(&device), Tensor::<T>::zeros(&device, [m, n]).unwrap());
         let x = Tensor::from_slice(&device, &x, [m, k]).unwrap();
         tegula_kernels::linear_mxfp4(&x, &w, &scales, &mut y).unwrap();

@@ -12,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use tegula_compiler::{Appraisal, Choices};
 use tegula_ir::Argument;
 use tegula_runtime::cuda::Queue;
+use tegula_runtime::wgpu::Queue as AdapterQueue;
 
 use self::cuda::Gpu;
 use self::wgpu::Wgpu;
@@ -152,10 +153,19 @@ impl Compiled {
             Backend::Cuda(gpu) => unsafe {
                 self.cuda.launch(gpu, call, &mut gpu.queue(gpu.card().stream())?)
             },
-            Backend::Wgpu(gpu) => self.wgpu.launch(gpu, call),
+            Backend::Wgpu(gpu) => self.wgpu.launch(gpu, call, None),
             // SAFETY: as for the CPU.
             Backend::Reference => unsafe { reference::launch(call) },
         }
+    }
+
+    pub(crate) fn queue_on_adapter(
+        &self,
+        gpu: &Wgpu,
+        call: Call<'_>,
+        queue: &mut AdapterQueue<'_>,
+    ) -> Result<()> {
+        self.wgpu.launch(gpu, call, Some(queue))
     }
 
     /// # Safety

@@ -176,14 +176,19 @@ struct Variant {
 }
 
 impl Variants {
-    /// The tensors must be `gpu`'s.
-    pub(super) fn launch(&self, gpu: &Wgpu, call: Call<'_>) -> Result<()> {
+    /// The tensors must be `gpu`'s. Unless the caller holds the queue, it is taken once the code is compiled.
+    pub(super) fn launch(&self, gpu: &Wgpu, call: Call<'_>, held: Option<&mut Queue<'_>>) -> Result<()> {
         let mut reused = REUSED.try_with(Cell::take).ok().flatten().unwrap_or_default();
         let (packed, state) = &mut *reused;
         let variant = self.variant(gpu, call, packed)?;
-        let mut steps =
-            Steps { variant, arguments: call.arguments, workspace: NO_BUFFER, queue: gpu.adapter.queue()? };
-        let outcome = variant.launches.run(&packed.words, state, &mut steps);
+        let mut run = |queue: &mut Queue<'_>| {
+            let mut steps = Steps { variant, arguments: call.arguments, workspace: NO_BUFFER, queue };
+            variant.launches.run(&packed.words, state, &mut steps)
+        };
+        let outcome = match held {
+            Some(queue) => run(queue),
+            None => run(&mut gpu.adapter.queue()?),
+        };
         let _ = REUSED.try_with(|kept| kept.set(Some(reused)));
         Ok(outcome?)
     }
@@ -248,14 +253,14 @@ fn compile(gpu: &Wgpu, call: Call<'_>, class: &Class) -> Result<Variant> {
 }
 
 /// Takes the steps of one launch of `variant`.
-struct Steps<'a> {
+struct Steps<'a, 'q> {
     variant: &'a Variant,
     arguments: &'a [Argument<'a>],
     workspace: u64,
-    queue: Queue<'a>,
+    queue: &'a mut Queue<'q>,
 }
 
-impl compiler::Queue for Steps<'_> {
+impl compiler::Queue for Steps<'_, '_> {
     type Error = Error;
 
     fn workspace(&mut self, bytes: u64, zeroed: u64) -> Result<u64, Error> {

@@ -21,6 +21,8 @@ use self::recording::{Memory, Recording};
 pub(crate) use self::step::Step;
 pub(crate) use self::touch::Touch;
 use self::turns::HostGraph;
+use crate::backend::Backend;
+use crate::backend::wgpu::Wgpu;
 use crate::memory::{Allocation, out_of_memory};
 use crate::{Device, Result, View};
 
@@ -57,7 +59,7 @@ enum Work {
     Host(Vec<Step>, HostGraph),
     Card(Vec<Step>, Replayable),
     /// wgpu cannot submit work twice, so it is queued afresh.
-    Adapter(Vec<Step>),
+    Adapter(Vec<Step>, Arc<Wgpu>),
 }
 
 impl Device {
@@ -95,9 +97,9 @@ impl Graph {
                 })?;
                 (Work::Card(steps, replayable), memory)
             }
-            None if device.is_gpu() => {
+            None if let Backend::Wgpu(gpu) = device.backend() => {
                 let Recording { steps, memory, .. } = Recording::of(device, allowed, launches)?;
-                (Work::Adapter(steps), memory)
+                (Work::Adapter(steps, Arc::clone(gpu)), memory)
             }
             None => {
                 let registered = HostGraph::new();
@@ -118,8 +120,11 @@ impl Graph {
             // SAFETY: the graph keeps its tensors' memory, whose freeing queues behind this. Whoever recorded other
             // memory vouches for it.
             Work::Card(_, replayable) => Ok(unsafe { replayable.replay() }?),
-            // SAFETY: as above.
-            Work::Adapter(steps) => steps.iter().try_for_each(|step| unsafe { step.run(&self.device) }),
+            Work::Adapter(steps, gpu) => {
+                // Holding the queue throughout keeps other threads' work out of the replay.
+                let mut queue = gpu.adapter().queue()?;
+                steps.iter().try_for_each(|step| step.queue_on_adapter(gpu, &mut queue))
+            }
             Work::Host(steps, registered) => {
                 let _alone = registered.turn();
                 // SAFETY: the graph keeps its tensors' memory, and nothing else touches any during its turn.
@@ -139,7 +144,7 @@ impl Graph {
 impl Graph {
     pub(crate) fn steps(&self) -> &[Step] {
         match &self.work {
-            Work::Host(steps, _) | Work::Card(steps, _) | Work::Adapter(steps) => steps,
+            Work::Host(steps, _) | Work::Card(steps, _) | Work::Adapter(steps, _) => steps,
         }
     }
 

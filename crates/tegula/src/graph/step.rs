@@ -6,10 +6,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tegula_ir::{Argument, DType, Scalar, TensorArgument};
 use tegula_runtime::cuda::Queue;
+use tegula_runtime::wgpu::Queue as AdapterQueue;
 
 use super::Touch;
 use crate::backend::cuda::Gpu;
-use crate::backend::{Backend, Call, Compiled};
+use crate::backend::wgpu::Wgpu;
+use crate::backend::{Call, Compiled};
 use crate::kernel::INLINE_ARGUMENTS;
 use crate::memory::Allocation;
 use crate::tuning::Steering;
@@ -64,7 +66,7 @@ impl Step {
 
     /// # Safety
     ///
-    /// The step must have been recorded on `device`, which is not an NVIDIA card. Its memory must be as
+    /// The step must have been recorded on `device`, which is not a GPU. Its memory must be as
     /// [`Compiled::launch`] needs it.
     pub(super) unsafe fn run(&self, device: &Device) -> Result<()> {
         match *self {
@@ -72,14 +74,21 @@ impl Step {
                 // SAFETY: the caller's promise is the same.
                 launch.with_call(|compiled, call| unsafe { compiled.launch(device.backend(), call) })
             }
-            Self::Clear { start, bytes } if let Backend::Wgpu(gpu) = device.backend() => {
-                Ok(gpu.adapter().queue()?.zero(start.addr() as u64, bytes as u64)?)
-            }
             Self::Clear { start, bytes } => {
                 // SAFETY: as above.
                 unsafe { start.write_bytes(0, bytes) };
                 Ok(())
             }
+        }
+    }
+
+    /// The step must have been recorded on `gpu`.
+    pub(super) fn queue_on_adapter(&self, gpu: &Wgpu, queue: &mut AdapterQueue<'_>) -> Result<()> {
+        match *self {
+            Self::Launch(ref launch) => {
+                launch.with_call(|compiled, call| compiled.queue_on_adapter(gpu, call, queue))
+            }
+            Self::Clear { start, bytes } => Ok(queue.zero(start.addr() as u64, bytes as u64)?),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-pub(crate) use tegula_testing::{device, devices};
+pub(crate) use tegula_testing::{device, devices, keeps_subnormals};
 
 /// Runs the calling test alone in a new process, where it may spoil the card's context or fork.
 pub(crate) fn in_new_process(body: impl FnOnce()) {

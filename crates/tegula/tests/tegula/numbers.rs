@@ -2,6 +2,7 @@
 
 use tegula::prelude::*;
 
+use crate::common::{devices, keeps_subnormals};
 use crate::vectors::{all_pairs, check, outputs};
 
 const NAN: f32 = f32::NAN;
@@ -166,7 +167,8 @@ fn nan_wins_elementwise_extremes_and_fails_comparisons() {
             (0_i64..).zip(results).for_each(|(place, result)| y.store(7 * i + place, result));
         });
     }
-    let (a, b) = all_pairs(&[NAN, -INFINITY, -2.0, 1e-45, 2.0, INFINITY]);
+    let tiny = if devices().all(|device| keeps_subnormals(&device)) { 1e-45 } else { f32::MIN_POSITIVE };
+    let (a, b) = all_pairs(&[NAN, -INFINITY, -2.0, tiny, 2.0, INFINITY]);
     let pairs = || a.iter().copied().zip(b.iter().copied());
     let least = |a: f32, b: f32| if a.is_nan() || b.is_nan() { NAN } else { a.min(b) };
     let greatest = |a: f32, b: f32| -least(-a, -b);

@@ -92,7 +92,9 @@ impl Emitter<'_> {
             (Kind::Wide, Kind::Float) => format!("float_of_wide({x})"),
             (Kind::Wide, Kind::Double) if signed => format!("f64(bitcast<i64>({x}))"),
             (Kind::Float | Kind::Double, Kind::Word | Kind::Wide) => self.truncate(operand, to),
-            (Kind::Float, Kind::Double) if self.is_rounding(operand) => format!("f64(rounded({x}))"),
+            (Kind::Float, Kind::Double) if self.is_rounding(operand) => format!("to_double(rounded({x}))"),
+            (Kind::Float, Kind::Double) => format!("to_double({x})"),
+            (Kind::Double, Kind::Float) => format!("from_double({x})"),
             _ => format!("{name}({x})"),
         }
     }

@@ -1,5 +1,6 @@
 //! WGSL for operations on single elements.
 
+use tegula_ir::scalar::evaluate;
 use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, Scalar, UnaryOp};
 
 use super::cast::extended;
@@ -11,6 +12,10 @@ impl Emitter<'_> {
         let dtype = self.dtype(operands[operands.len() - 1]);
         let values: Vec<String> = operands.iter().map(|&operand| self.value(operand)).collect();
         match (op, &values[..]) {
+            (Elementwise::Select, [condition, then, otherwise]) if self.resembles_extreme(operands) => {
+                let hide = if dtype == DType::F32 { "rounded" } else { "rounded_double" };
+                format!("select({otherwise}, {hide}({then}), {condition})")
+            }
             (Elementwise::Select, [condition, then, otherwise]) => {
                 format!("select({otherwise}, {then}, {condition})")
             }
@@ -68,47 +73,49 @@ impl Emitter<'_> {
         let is_zero = |operand| self.program.constant(operand).is_some_and(|constant| constant.bits() == 0);
         let is_arithmetic = !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
         let tempts = [is_zero(left), is_zero(right) || left == right && op != BinaryOp::Mul];
-        let operands = [(left, right, tempts[0] && is_arithmetic), (right, left, tempts[1] && is_arithmetic)];
-        let [x, y] = operands.map(|(operand, other, tempts)| {
-            match tempts || self.needs_rounding(operand, op, other) {
+        let [x, y] = [(left, tempts[0]), (right, tempts[1])].map(|(operand, tempts)| {
+            match is_arithmetic && (tempts || self.needs_rounding(operand)) {
                 true if kind == "f32" => format!("rounded({})", self.value(operand)),
                 true => format!("rounded_double({})", self.value(operand)),
                 false => self.value(operand),
             }
         });
-        // Only the first is tested for NaN, which costs nothing if it is a literal.
-        let [first, second] = if self.program.is_literal(right) { [&y, &x] } else { [&x, &y] };
+        // `min` and `max` may drop a NaN, and a driver makes them of a comparison and a selection too.
+        let keeping_nan = |extreme: &str| {
+            let variables = [(left, &x), (right, &y)].into_iter().filter(|&(reg, _)| self.may_be_nan(reg));
+            variables.fold(format!("{extreme}({x}, {y})"), |others, (_, own)| {
+                format!("select({others}, {own}, is_nan_{kind}({own}))")
+            })
+        };
         match op {
             BinaryOp::Add => format!("{x} + {y}"),
             BinaryOp::Sub => format!("{x} - {y}"),
             BinaryOp::Mul => format!("{x} * {y}"),
             BinaryOp::Div => format!("{x} / {y}"),
-            BinaryOp::Minimum => {
-                format!("select({second}, {first}, ({first} < {second}) | is_nan_{kind}({first}))")
-            }
-            BinaryOp::Maximum => {
-                format!("select({second}, {first}, ({first} > {second}) | is_nan_{kind}({first}))")
-            }
+            BinaryOp::Minimum => keeping_nan("min"),
+            BinaryOp::Maximum => keeping_nan("max"),
             _ => self.refuse(Obstacle::Unexpected),
         }
     }
 
-    /// WGSL lets a driver fuse and regroup. That would give a product two values, one rounded and one not, and it
-    /// would cancel the sums with which the maths functions round and find their errors.
-    fn needs_rounding(&self, operand: Reg, consumer: BinaryOp, other: Reg) -> bool {
-        let Some(Expr::Map(producer, inputs)) = &self.program.regs[operand].expr else { return false };
-        let is_constant = |&reg: &Reg| self.program.constant(reg).is_some();
-        let joins_constants = is_constant(&other) && inputs.iter().any(is_constant);
-        match producer {
-            Elementwise::Binary(_) | Elementwise::MulAdd if joins_constants => true,
-            Elementwise::Binary(BinaryOp::Mul | BinaryOp::Div) => {
-                matches!(consumer, BinaryOp::Add | BinaryOp::Sub)
-            }
-            Elementwise::Binary(BinaryOp::Add | BinaryOp::Sub) | Elementwise::MulAdd => {
-                consumer == BinaryOp::Sub
-            }
-            _ => false,
-        }
+    fn may_be_nan(&self, reg: Reg) -> bool {
+        let is_nan = |constant| evaluate(Elementwise::Compare(CompareOp::Ne), &[constant; 2]).bits() != 0;
+        self.program.constant(reg).is_none_or(is_nan)
+    }
+
+    /// Whether a selection is between the two floats that its condition compares.
+    fn resembles_extreme(&self, operands: &[Reg]) -> bool {
+        matches!(&self.program.regs[operands[0]].expr, Some(Expr::Map(Elementwise::Compare(_), compared))
+            if matches!(self.dtype(operands[1]), DType::F32 | DType::F64)
+                && operands[1..].iter().all(|arm| compared.contains(arm)))
+    }
+
+    /// WGSL lets a driver fuse and regroup, and drivers do both. That would give a product two values, one rounded and
+    /// one not, and it would cancel the sums with which the maths functions round and find their errors.
+    fn needs_rounding(&self, operand: Reg) -> bool {
+        use BinaryOp::{Add, Div, Mul, Sub};
+        let expr = &self.program.regs[operand].expr;
+        matches!(expr, Some(Expr::Map(Elementwise::Binary(Add | Sub | Mul | Div) | Elementwise::MulAdd, _)))
     }
 
     /// Also on `bool`s.

@@ -3,7 +3,7 @@
 use tegula::prelude::*;
 
 use super::{assert_refused, assert_writes, vector};
-use crate::common::devices;
+use crate::common::{devices, keeps_subnormals};
 
 #[kernel]
 fn place(x: &[i64; n], places: &[i32; n], y: &mut [i64; m]) {
@@ -57,9 +57,11 @@ fn an_atomic_sum_keeps_subnormals() {
     }
     let (least, normal) = (f32::from_bits(1), f32::MIN_POSITIVE);
     let x = [[least; 3], [1.5 * normal, -normal, 0.0], [1.0, least, 2.0]].concat();
-    assert_writes([3], &[3.0 * least, 0.5 * normal, 3.0], |device, y| {
-        total(&Tensor::from_slice(device, &x, [3, 3])?, y)
-    });
+    for device in devices().filter(keeps_subnormals) {
+        let mut y = Tensor::zeros(&device, [3]).unwrap();
+        total(&Tensor::from_slice(&device, &x, [3, 3]).unwrap(), &mut y).unwrap();
+        assert_eq!(y.to_vec().unwrap(), [3.0 * least, 0.5 * normal, 3.0]);
+    }
 }
 
 #[test]

@@ -21,6 +21,20 @@ fn is_nan_f64(x: f64) -> bool {
     return (bitcast<u64>(x) << 1u) > 0xffe0000000000000lu;
 }
 
+// A driver's own conversions may flush a subnormal `f32`, which is a count of 2⁻¹⁴⁹.
+fn to_double(x: f32) -> f64 {
+    let bits = bitcast<u32>(x);
+    let size = f64(bits & 0x7fffffu) * 1.401298464324817e-45lf;
+    let subnormal = bitcast<f64>(bitcast<u64>(size) | wide(0u, bits & 0x80000000u));
+    return select(f64(x), subnormal, (bits & 0x7f800000u) == 0u);
+}
+
+fn from_double(x: f64) -> f32 {
+    let upper = high(bitcast<u64>(x));
+    let subnormal = u32(round(abs(x) * 7.1362384635298e44lf)) | (upper & 0x80000000u);
+    return select(f32(x), bitcast<f32>(subnormal), (upper & 0x7fffffffu) < 0x38100000u);
+}
+
 fn sign_extended(word: u32, spare_bits: u32) -> u32 {
     return bitcast<u32>(bitcast<i32>(word << spare_bits) >> spare_bits);
 }
