@@ -143,6 +143,12 @@ impl<'a> Survey<'a> {
         moving.next().is_some_and(is_shared) && moving.all(is_shared)
     }
 
+    /// Whether adjacent positions of some axis share an access's elements.
+    pub(crate) fn is_grouped(&self, access: &Access) -> bool {
+        let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
+        axes.iter().any(|axis| self.is_shared_along(access, axis, 2))
+    }
+
     /// The axis along which an access [stays on each element](Self::is_shared_along) for a few steps.
     pub(crate) fn shared_axis(&self, access: &Access) -> Option<Axis> {
         let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));

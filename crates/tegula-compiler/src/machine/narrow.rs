@@ -100,13 +100,18 @@ impl Builder {
         }
     }
 
-    /// `(x + c) >> s` as `(x >> s) + (c >> s)`, if `x` loses only zeros. Positions in one group then share an index.
+    /// `(x + c) >> s`, with as much of `c` left out or moved outside as the low zeros of `x` allow. Positions in one
+    /// group then share an index.
     fn shift_terms(&mut self, sum: Reg, distance: Reg) -> Option<Reg> {
         let ((variable, addend), bits) = (self.split_addend(sum), self.as_int(distance)?);
         let facts = self.facts(variable?);
-        let is_exact = i64::from(facts.zeros) >= bits && facts.is_within((-MODERATE).into(), MODERATE.into());
-        (addend != 0 && addend.unsigned_abs() < SMALL as u64 && is_exact).then_some(())?;
-        let shifted = self.binary(BinaryOp::Shr, variable?, distance);
+        (addend.unsigned_abs() < SMALL as u64 && facts.is_within((-MODERATE).into(), MODERATE.into()))
+            .then_some(())?;
+        let zeros = bits.min(facts.zeros.into());
+        let inside = addend & ((1 << bits) - (1 << zeros));
+        (inside != addend).then_some(())?;
+        let shorter = self.add_int(variable?, inside);
+        let shifted = self.binary(BinaryOp::Shr, shorter, distance);
         Some(self.add_int(shifted, addend >> bits))
     }
 

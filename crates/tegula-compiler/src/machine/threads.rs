@@ -183,6 +183,17 @@ impl Builder {
         self.define(Type::scalar(dtype), Expr::Intrinsic(op, SmallVec::from_slice(operands)))
     }
 
+    /// The `f32` that `wide` becomes on its way through `bf16`, which holds every 8-bit integer.
+    fn rounded_to_bf16(&mut self, wide: Reg) -> Reg {
+        if matches!(self.expr(wide), Some(Expr::Map(Elementwise::Cast(_), source)) if self.dtype(source[0]).bits() == 8)
+        {
+            return wide;
+        }
+        let zero = self.literal(0.0_f32);
+        let on_top = self.intrinsic(Intrinsic::RoundPair(DType::BF16), &[zero, wide], DType::U32);
+        self.bitcast(on_top, DType::F32)
+    }
+
     /// The operations that a GPU has, and that others expand.
     pub(super) fn map_natively(&mut self, op: Elementwise, x: Reg) -> Option<Reg> {
         match (op, self.dtype(x), self.expr(x)) {
@@ -196,7 +207,15 @@ impl Builder {
                 let exponent = self.mul(x, scale);
                 Some(self.intrinsic(Intrinsic::Exp2, &[exponent], DType::F32))
             }
-            (Elementwise::Cast(DType::BF16), DType::F32, _) => Some(self.apply(op, &[x])),
+            (Elementwise::Cast(DType::BF16), from, _)
+                if from == DType::F32 || (from.is_integer() && from.bits() < 32) =>
+            {
+                let wide = self.cast(x, DType::F32);
+                Some(self.apply(op, &[wide]))
+            }
+            (Elementwise::Cast(DType::F32), DType::BF16, _) if let Some(wide) = self.before_rounding(x) => {
+                Some(self.rounded_to_bf16(wide))
+            }
             (
                 Elementwise::Cast(DType::F32),
                 DType::BF16,

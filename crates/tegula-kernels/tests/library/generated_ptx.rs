@@ -71,10 +71,13 @@ fn products_of_8_bits_use_the_matrix_units_after_one_transposing_copy() {
 }
 
 #[test]
-fn weights_of_4_bits_are_loaded_in_words_and_their_scales_once() {
+fn weights_of_4_bits_are_loaded_in_vectors_and_their_scales_once() {
     let ptx = ptx(Options::sm_90(), "linear_mxfp4", BF16, &[&[1, 4096], SQUARE, &[4096, 128]]);
-    let [words, scales] = ["ld.global.nc.b32", "ld.global.nc.u8"].map(|name| ptx.matches(name).count());
-    assert_eq!([words, scales], [16, 4]);
+    // Four rows of weights, and four vectors of `x`.
+    assert_eq!(
+        ["ld.global", "ld.global.nc.v4", "ld.global.nc.u8"].map(|name| ptx.matches(name).count()),
+        [12, 8, 4]
+    );
 }
 
 #[test]

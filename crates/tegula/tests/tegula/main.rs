@@ -20,6 +20,7 @@ mod ndarray;
 mod numbers;
 mod overlap;
 mod pipelines;
+mod reuse;
 mod tensors;
 mod tuning;
 mod vectors;

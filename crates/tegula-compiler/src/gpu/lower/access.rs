@@ -3,7 +3,7 @@
 //! A thread moves adjacent elements as one vector if it is aligned, and either all of them are wanted or none.
 //! Where the builder cannot show that, the warp checks, and has a second path that moves one element at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
@@ -11,7 +11,7 @@ use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
 use super::Lowering;
 use super::barriers::Resource;
 use super::frame::Frame;
-use crate::class::{Alignment, VECTOR_BYTES};
+use crate::class::{Alignment, Stride, VECTOR_BYTES};
 use crate::gpu::layout::{Layout, bits_of};
 use crate::machine::gpu::{Instruction, Space};
 use crate::machine::{Control, Reg};
@@ -26,6 +26,8 @@ struct Places {
     /// Whether the position exists, and whether its index and mask allow the access.
     exists: Vec<Reg>,
     allowed: Vec<Reg>,
+    /// If any index is checked, the conditions that those two are made of: one for each axis, check and mask.
+    factors: Vec<Vec<Reg>>,
 }
 
 impl Lowering<'_> {
@@ -37,25 +39,16 @@ impl Lowering<'_> {
     ) -> Vec<Reg> {
         let (dtype, is_constant) =
             (self.kernel.tensors[access.tensor].dtype, !self.entry.stored.contains(access.tensor));
-        let mut places = self.places(access, frame, axes);
-        if self.survey.shared_axis(access).is_some() {
-            self.pool_existence(&mut places);
-        }
+        let places = self.places(access, frame, axes);
         if !is_constant {
             self.touch(Resource::Tensor(access.tensor).read());
         }
         let memory = self.tensors[access.tensor].memory;
         let space = if is_constant { Space::Constant(memory) } else { Space::Global(memory) };
-        let words = self.on_both_paths(&places, dtype, |this, vector, guards| {
-            let (mut loaded, mut elements) = (HashMap::new(), Vec::<Reg>::new());
-            for (&address, &guard) in places.addresses.iter().zip(guards).step_by(vector) {
-                let load = || this.load_vector(space, address, Some(guard), dtype, vector);
-                elements.extend(loaded.entry((address, guard)).or_insert_with(load).iter());
-            }
-            if is_packed(dtype, places.vector) { this.code.pack(&elements) } else { elements }
-        });
-        let elements =
-            if is_packed(dtype, places.vector) { self.code.unpack(&words, stored_as(dtype)) } else { words };
+        let elements = match self.survey.is_grouped(access) {
+            true => self.load_groups(access, space, &places),
+            false => self.load_runs(space, dtype, &places),
+        };
         let mut elements: Vec<Reg> =
             elements.into_iter().map(|element| self.code.cast(element, dtype)).collect();
         if let Some(fill) = fill {
@@ -67,15 +60,54 @@ impl Lowering<'_> {
         frame.layout.spread(&elements, &places.layout)
     }
 
-    /// Lets the positions that share an element share one load, which is made if any of them exists.
-    fn pool_existence(&mut self, places: &mut Places) {
-        let (mut pooled, mut seen) = (HashMap::new(), HashSet::new());
-        for (&address, &exists) in
-            places.addresses.iter().zip(&places.exists).filter(|&pair| seen.insert(pair))
-        {
-            pooled.entry(address).and_modify(|any| *any = self.code.or(*any, exists)).or_insert(exists);
+    fn load_runs(&mut self, space: Space, dtype: DType, places: &Places) -> Vec<Reg> {
+        let words = self.on_both_paths(places, dtype, |this, vector, guards| {
+            let runs = places.addresses.iter().zip(guards).step_by(vector);
+            let elements: Vec<Reg> = runs
+                .flat_map(|(&address, &guard)| this.load_vector(space, address, Some(guard), dtype, vector))
+                .collect();
+            if is_packed(dtype, places.vector) { this.code.pack(&elements) } else { elements }
+        });
+        if is_packed(dtype, places.vector) { self.code.unpack(&words, stored_as(dtype)) } else { words }
+    }
+
+    /// For positions that share elements. All whose addresses lie in one aligned vector share one load, which is made if
+    /// any of them wants it. So a position that does not exist may get something other than zero.
+    fn load_groups(&mut self, access: &Access, space: Space, places: &Places) -> Vec<Reg> {
+        let (class, tensor) = (self.survey.class, &self.kernel.tensors[access.tensor]);
+        let has_whole_vectors = matches!(space, Space::Constant(_))
+            && class.alignment(self.kernel, access.tensor) == Alignment::StartsAndEnds
+            && (0..tensor.shape.len())
+                .any(|dimension| class.stride(self.kernel, access.tensor, dimension) == Stride::Unit);
+        let (size, guards) = (tensor.dtype.bytes() as i64, self.guards(places));
+        let mut groups = BTreeMap::<(Option<Reg>, i64), Vec<(usize, i64)>>::new();
+        for (register, &address) in places.addresses.iter().enumerate() {
+            let (base, displacement) = self.code.split_addend(address);
+            let zeros = base.filter(|_| has_whole_vectors).map_or(0, |base| self.code.facts(base).zeros);
+            let width = size.max(1 << zeros.min(VECTOR_BYTES.ilog2()));
+            groups.entry((base, displacement.div_euclid(width))).or_default().push((register, displacement));
         }
-        places.exists = places.addresses.iter().map(|address| pooled[address]).collect();
+        let mut elements = places.addresses.clone();
+        for members in groups.into_values() {
+            let (first, displacement) = members[0];
+            let spread = members.iter().fold(size - 1, |spread, member| spread | (member.1 ^ displacement));
+            let width = (spread.cast_unsigned() + 1).next_power_of_two().cast_signed();
+            let skipped = if width > size { displacement & (width - 1) } else { 0 };
+            let wanted: BTreeSet<Reg> = members.iter().map(|member| guards[member.0]).collect();
+            let guard = wanted.into_iter().reduce(|any, own| self.code.or(any, own));
+            let start = self.code.add_int(places.addresses[first], -skipped);
+            let vector = self.load_vector(space, start, guard, tensor.dtype, (width / size) as usize);
+            let are_allowed_together =
+                members.iter().all(|member| places.allowed[member.0] == places.allowed[first]);
+            for (register, own) in members {
+                let element = vector[((own - displacement + skipped) / size) as usize];
+                elements[register] = match are_allowed_together {
+                    true => element,
+                    false => self.code.zero_unless(places.allowed[register], element),
+                };
+            }
+        }
+        elements
     }
 
     pub(super) fn store_elements(
@@ -153,13 +185,23 @@ impl Lowering<'_> {
         (frame.layout.spread(&places.addresses, &places.layout), frame.layout.spread(&guards, &places.layout))
     }
 
+    /// Conditions that vary along the same registers are joined first. A window then needs one for each row and one for
+    /// each column, and a single operation for each element.
     fn guards(&mut self, places: &Places) -> Vec<Reg> {
-        places
-            .exists
-            .iter()
-            .zip(&places.allowed)
-            .map(|(&exists, &allowed)| self.code.and(exists, allowed))
-            .collect()
+        let both = |this: &mut Self, left: &[Reg], right: &[Reg]| {
+            Vec::from_iter(left.iter().zip(right).map(|(&left, &right)| this.code.and(left, right)))
+        };
+        let mut alike = BTreeMap::<usize, Vec<Reg>>::new();
+        for factor in &places.factors {
+            let bits = (0..places.layout.registers.len()).map(|place| 1 << place);
+            let varying = bits.filter(|&bit| factor[bit] != factor[0]).sum();
+            alike
+                .entry(varying)
+                .and_modify(|all| *all = both(self, all, factor))
+                .or_insert_with(|| factor.clone());
+        }
+        let joined = alike.into_values().reduce(|all, factor| both(self, &all, &factor));
+        joined.unwrap_or_else(|| both(self, &places.exists, &places.allowed))
     }
 
     fn places(&mut self, access: &Access, frame: &Frame, axes: &AxisSet) -> Places {
@@ -167,18 +209,22 @@ impl Lowering<'_> {
         let is_aligned = self.survey.class.alignment(kernel, access.tensor) >= Alignment::Starts;
         let adjacent =
             axes.iter().filter(|&axis| is_aligned && self.survey.step(access, axis) == Step::Adjacent);
-        let longest = VECTOR_BYTES / definition.dtype.bytes() as u64;
+        // In a window two axes are adjacent, and few runs of either start on a vector.
+        let is_window = adjacent.clone().count() > 1;
+        let longest = if is_window { 1 } else { VECTOR_BYTES / definition.dtype.bytes() as u64 };
         let runs = adjacent.map(|axis| frame.layout.run_in_registers(&bits_of(axis, longest)).to_vec());
         let run = runs.max_by_key(Vec::len).unwrap_or_default();
         let (layout, count) = (frame.layout.led_by(&run), frame.layout.count());
 
         let mask = access.mask.map(|mask| layout.spread(&self.evaluate(mask, frame), &frame.layout));
         let mut allowed = mask.unwrap_or_else(|| vec![self.code.literal(true); count]);
+        let mut factors = vec![allowed.clone()];
         let (tensor, zero) = (self.tensors[access.tensor].clone(), self.code.int(0));
         let (mut moving, mut fixed) = (vec![Vec::new(); count], vec![zero; count]);
         for ((&index, &length), &stride) in access.index.iter().zip(&definition.shape).zip(&tensor.strides) {
             let indices = layout.spread(&self.evaluate(index, frame), &frame.layout);
             let limit = (!self.survey.is_within(index, length)).then(|| self.first(length));
+            let mut checks = Vec::new();
             for (register, index) in indices.into_iter().enumerate() {
                 if let Some(limit) = limit {
                     let (above, below) = (
@@ -187,6 +233,7 @@ impl Lowering<'_> {
                     );
                     let inside = self.code.and(above, below);
                     allowed[register] = self.code.and(allowed[register], inside);
+                    checks.push(inside);
                 }
                 // A register's own part of the address is then a constant, or a number from the host.
                 let (variable, addend) = self.code.split_addend(index);
@@ -194,6 +241,7 @@ impl Lowering<'_> {
                 let step = self.code.mul_int(stride, addend);
                 fixed[register] = self.code.add(fixed[register], step);
             }
+            factors.extend(limit.map(|_| checks));
         }
         let address = |(mut terms, fixed): (Vec<Reg>, Reg)| {
             terms.sort_by_key(|&term| self.code.depth_of(term));
@@ -201,7 +249,13 @@ impl Lowering<'_> {
         };
         let addresses = moving.into_iter().zip(fixed).map(address).collect();
         let exists = layout.spread(&self.existence(frame, axes), &frame.layout);
-        Places { layout, vector: 1 << run.len(), addresses, exists, allowed }
+        if factors.len() > 1 {
+            let along = |axis| layout.spread(&self.existence(frame, &AxisSet::of(axis)), &frame.layout);
+            factors.extend(axes.iter().map(along));
+        } else {
+            factors.clear();
+        }
+        Places { layout, vector: 1 << run.len(), addresses, exists, allowed, factors }
     }
 
     /// `count` adjacent elements of the type that stands for `dtype` in memory.

@@ -213,9 +213,7 @@ impl Lowering<'_> {
         let is_plain = matches!(self.scope.binding(value), Binding::Unbound)
             && axes.is_subset(self.kernel.axes_of(value));
         match self.kernel.definition(value).filter(|_| is_plain) {
-            Some(OpKind::Load { access, fill }) => {
-                fill.is_none() && self.survey.shared_axis(access).is_none()
-            }
+            Some(OpKind::Load { access, fill }) => fill.is_none() && !self.survey.is_grouped(access),
             Some(OpKind::Map(Elementwise::Cast(_), source)) => {
                 matches!(self.kernel.definition(source[0]), Some(OpKind::Load { .. }))
                     && self.is_padded_with_zeros(source[0], axes)

@@ -1,6 +1,6 @@
 //! Sizes the blocks that no product has sized, and chooses the threads of a nest that only moves memory.
 
-use tegula_ir::{Axis, AxisSet, OpKind};
+use tegula_ir::{Axis, AxisOrigin, AxisSet, OpKind};
 
 use super::Planner;
 use super::traffic::PACKED_VECTOR;
@@ -79,7 +79,23 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn padded_length(&self, axis: Axis) -> u64 {
-        self.survey.lengths.estimate(axis).min(1 << 40).next_power_of_two()
+        let length = self.survey.lengths.estimate(axis).min(1 << 40);
+        let spans = self.scopes.grid.iter().map(|split| split.span);
+        match self.is_segment(axis) {
+            true => (length / self.survey.lengths.volume(&spans.collect())).max(length.min(WARP.into())),
+            false => length,
+        }
+        .next_power_of_two()
+    }
+
+    /// Whether `axis` is a range that starts where loaded data says, like a sparse matrix's row. The programs are taken to
+    /// share its whole axis out, if only that limits its width.
+    pub(super) fn is_segment(&self, axis: Axis) -> bool {
+        let (kernel, definition) = (self.kernel, &self.kernel.axes[axis]);
+        let is_load = |value| matches!(kernel.definition(value), Some(OpKind::Load { .. }));
+        matches!(definition.origin, AxisOrigin::Range(_))
+            && self.survey.lengths.widths(axis).len() <= 1
+            && self.ingredients([definition.start]).into_iter().any(is_load)
     }
 
     /// The largest size that is of any use to a block.
@@ -194,12 +210,17 @@ impl Planner<'_, '_> {
     fn threads_for(&self, volume: u64) -> u32 {
         let (programs, multiprocessors) = (self.count_programs(), u64::from(self.target.multiprocessors));
         let is_tiny = programs.saturating_mul(volume) <= 2 * LEAST_VOLUME * multiprocessors;
+        let row = self.padded_volume(&self.combined_axes());
         let per_thread = match volume {
             // The time is then mostly that of fetching instructions.
             _ if is_tiny && self.combined_axes().is_empty() => 1,
             _ if self.target.wants_short_code() => 4,
             _ if self.packed_axis().is_some() => (volume / USUAL_THREADS).clamp(8, PACKED_PER_THREAD),
             _ if programs < 2 * multiprocessors => 8,
+            // A row that one warp can hold needs no barrier.
+            _ if row <= u64::from(WARP) * MAX_PER_THREAD => {
+                (volume / USUAL_THREADS).max(row / u64::from(WARP)).clamp(8, MAX_PER_THREAD)
+            }
             _ => (volume / USUAL_THREADS).clamp(8, MAX_PER_THREAD),
         };
         (volume / per_thread).clamp(WARP.into(), self.target.max_threads()) as u32

@@ -10,6 +10,7 @@ mod fragments;
 mod loops;
 mod model;
 mod named;
+mod reuse;
 mod scopes;
 mod shapes;
 mod sides;
@@ -51,6 +52,8 @@ struct Planner<'a, 'k> {
     scopes: Scopes,
     stored: EntitySet<TensorId>,
     traffic: Traffic,
+    /// Whether the blocks have been sized for [`reuse`].
+    reuses: bool,
     plan: NestPlan,
 }
 
@@ -98,6 +101,7 @@ pub(super) fn plan(
             nest_name: parts::nest_name(kernel, &nest.region(), declared_tensors),
             scopes: Scopes::of(kernel, nest),
             stored: stored_by(kernel, &nest.region().ops),
+            reuses: false,
             plan: NestPlan::default(),
         };
         planner.pin_observed_blocks();
@@ -106,6 +110,7 @@ pub(super) fn plan(
         if tiles_products {
             planner.shape_products();
         }
+        planner.shape_reuse();
         planner.size_blocks();
         planner.name_blocks_and_threads();
         planner.plan_stages();

@@ -1,6 +1,6 @@
 //! Shares out a multiprocessor: how many programs it holds, and how far ahead each feed runs.
 
-use tegula_ir::OpKind;
+use tegula_ir::{OpId, OpKind};
 
 use super::Planner;
 use crate::gpu::plan::{Atom, FedOperand, Feed, Method};
@@ -84,11 +84,10 @@ impl Planner<'_, '_> {
                 self.shares_multiprocessor(&plan.products, plan.threads) && self.shared_bytes() <= half;
             return Some(if is_shared { 2 } else { 1 });
         }
-        let orders =
-            self.scopes.ops.iter().any(|&id| matches!(self.kernel.ops[id].kind, OpKind::Order { .. }));
+        let is_sort = |&id: &OpId| matches!(self.kernel.ops[id].kind, OpKind::Order { axis, ranks, .. } if axis == ranks);
         // Unless it is told, the driver spills to make room for programs that there are not, or that do not fit.
         if self.count_programs() <= self.target.multiprocessors.into()
-            || (orders && u64::from(plan.threads) == self.target.max_threads())
+            || (plan.threads > 128 && self.scopes.ops.iter().any(is_sort))
             || self.shared_bytes() + slot_bytes > half
         {
             return Some(1);

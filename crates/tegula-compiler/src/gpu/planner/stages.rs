@@ -59,6 +59,7 @@ impl<'k> Planner<'_, 'k> {
                 let layout = product.layout.keeping(self.kernel.axes_of(op.results[0]));
                 self.plan.values.insert(op.results[0], Stage { layout, relays: BTreeMap::new() });
             }
+            _ if let Some(stage) = self.reusing_stage(id) => self.keep_in(op.results[0], stage, is_exported),
             OpKind::Reduce { .. } | OpKind::Scan { .. } | OpKind::Mma { .. } => {
                 self.keep(op.results[0], op.kind.operands().to_vec(), is_exported);
             }
@@ -237,10 +238,8 @@ impl<'k> Planner<'_, 'k> {
         let per_thread = if is_packed { PACKED_PER_THREAD } else { per_thread };
         let room = (u64::from(self.plan.threads) * self.choices.pick(per_thread, &[1, 4])).ilog2();
         let whole = |axis| {
-            self.survey
-                .lengths
-                .bound(axis)
-                .map_or(self.padded_length(axis), |bound| bound.min(1 << 40).next_power_of_two())
+            let bound = self.survey.lengths.bound(axis).filter(|_| !self.is_segment(axis));
+            bound.map_or(self.padded_length(axis), |bound| bound.min(1 << 40).next_power_of_two())
         };
         let mut places: Vec<u32> = order.iter().map(|&axis| whole(axis).ilog2()).collect();
         while places.iter().sum::<u32>() > room {

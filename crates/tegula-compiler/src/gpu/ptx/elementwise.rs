@@ -181,6 +181,13 @@ impl Emitter<'_> {
             (true, _) if to == DType::Bool => instruction!(self, "setp.neu.{source} {out}, {x}, {zero}"),
             _ if to == DType::Bool => instruction!(self, "setp.ne.{source} {out}, {x}, 0"),
             (true, true) if to.bits() > from.bits() => instruction!(self, "cvt.{kind}.{source} {out}, {x}"),
+            // The conversion of a narrow integer is slow. Beside 1.5 · 2²³, the last bit of an `f32` counts ones.
+            (false, true) if from.bits() < 32 && to == DType::F32 => {
+                let word = self.temporary(File::Word);
+                instruction!(self, "cvt.s32.{source} {word}, {x}");
+                instruction!(self, "add.s32 {word}, {word}, 0x4B400000");
+                instruction!(self, "sub.rn.f32 {out}, {word}, 0f4B400000");
+            }
             (_, true) => instruction!(self, "cvt.rn.{kind}.{source} {out}, {x}"),
             (true, false) => self.truncate(out, &x, from, to),
             (false, false) if File::of(from) == File::of(to) => {

@@ -21,7 +21,7 @@ mod folds;
 use std::collections::HashSet;
 
 use tegula_ir::{
-    Axis, AxisOrigin, AxisSet, Kernel, Location, OpId, OpKind, Region, Split, TensorRole, Value, Write,
+    Axis, AxisOrigin, AxisSet, Kernel, Location, Op, OpId, OpKind, Region, Split, TensorRole, Value, Write,
 };
 
 use self::chunks::Chunks;
@@ -200,10 +200,14 @@ impl Splitter<'_> {
             .fold(1, u64::saturating_mul)
     }
 
+    /// Those of the loads that no other dwarfs.
     fn grains(&self, body: &Region) -> AxisSet {
-        let ops = body.ops.iter().map(|&id| &self.original.ops[id].kind);
-        let loads = ops.filter(|op| matches!(op, OpKind::Load { .. }));
-        loads.filter_map(|load| self.survey.grain(load.access()?)).collect()
+        let ops = body.ops.iter().map(|&id| &self.original.ops[id]);
+        let loads = ops.filter(|op| matches!(op.kind, OpKind::Load { .. }));
+        let weight = |load: &Op| self.survey.whole_volume(self.original.axes_of(load.results[0]));
+        let heaviest = loads.clone().map(weight).max().unwrap_or(0);
+        let heavy = loads.filter(|load| weight(load) > heaviest / LEAST_RUN);
+        heavy.filter_map(|load| self.survey.grain(load.kind.access()?)).collect()
     }
 
     fn axis_to_cut(&self, kernel: &Kernel, id: OpId, fresh: &HashSet<Value>) -> Option<Axis> {
