@@ -49,14 +49,18 @@ const CALIBRATION: &[&str] = &[
     "softmax rows=512 cols=1024 ^x ^y",
     "rms_norm rows=128 cols=1024",
     "rms_norm rows=2048 cols=4096",
+    "matmul m=96 k=200 n=80",
+    "matmul m=384 k=768 n=640",
+    "matmul m=8 k=1536 n=3072",
+    "paged_attention batch=4 heads=8 kv_heads=2 d=64 dv=64 pages=256 page=16 slots=64",
 ];
 
 /// Nothing may be fitted to these. A case that has led to a change moves to the other set.
 const HELD_OUT: &[&str] = &[
-    "matmul m=96 k=200 n=80",
-    "matmul m=384 k=768 n=640",
+    "matmul m=150 k=90 n=170",
+    "matmul m=450 k=1000 n=520",
     "matmul m=700 k=300 n=900 ^b",
-    "matmul m=8 k=1536 n=3072",
+    "matmul m=11 k=2560 n=1280",
     "matmul m=48 k=576 n=1536 f16 ^b",
     "matmul m=300 k=300 n=300 f64",
     "attention batch=2 heads=3 kv_heads=3 queries=300 keys=700 d=80 dv=80 causal=true",
@@ -69,7 +73,7 @@ const HELD_OUT: &[&str] = &[
     "linear_mxfp4 m=40 k=1024 n=1024 bf16",
     "conv2d batch=1 channels=64 height=30 width=30 filters=96 rows=3 cols=3 out_height=30 out_width=30 stride=1 padding=1 \
      ^image ^filter ^y",
-    "paged_attention batch=4 heads=8 kv_heads=2 d=64 dv=64 pages=256 page=16 slots=64",
+    "paged_attention batch=3 heads=12 kv_heads=4 d=96 dv=96 pages=120 page=32 slots=40",
     "layer_norm rows=1000 cols=768",
     "cumsum rows=600 cols=2000",
     "rope rows=4096 cols=128",
@@ -80,7 +84,7 @@ const HELD_OUT: &[&str] = &[
     "blur height=1080 width=1920",
 ];
 
-/// Shapes of the benchmark, on which the planner's rules for NVIDIA were measured.
+/// The cases on which the planner's rules for NVIDIA were measured.
 const CALIBRATION_ON_A_GPU: &[&str] = &[
     "matmul m=1024 k=1024 n=1024 bf16",
     "matmul m=4096 k=4096 n=4096 bf16",
@@ -91,16 +95,19 @@ const CALIBRATION_ON_A_GPU: &[&str] = &[
     "transpose rows=16384 cols=4096 bf16",
     "softmax rows=16384 cols=4096 bf16",
     "rms_norm rows=16384 cols=4096 bf16",
+    "softmax rows=30000 cols=600 bf16",
+    "layer_norm rows=20000 cols=768 bf16",
+    "distances m=2000 n=1600 d=96",
 ];
 
 /// The benchmark has none of these shapes, and the library lacks three of the kernels.
 const HELD_OUT_ON_A_GPU: &[&str] = &[
     "matmul m=3000 k=1280 n=5120 bf16 ^b",
-    "softmax rows=30000 cols=600 bf16",
+    "softmax rows=12000 cols=1500 bf16",
     "attention batch=2 heads=12 kv_heads=12 queries=2500 keys=2500 d=64 dv=64 causal=true bf16",
     "blur height=2160 width=3840",
     "matmul m=768 k=3072 n=768 f16",
-    "layer_norm rows=20000 cols=768 bf16",
+    "layer_norm rows=50000 cols=384 bf16",
     "gated_product m=1000 k=1024 n=2816",
     "transpose rows=3000 cols=7000 bf16",
     "matmul m=48 k=5120 n=5120 bf16 ^b",
@@ -108,7 +115,7 @@ const HELD_OUT_ON_A_GPU: &[&str] = &[
     "linear_gelu m=6304 k=384 n=1536 bf16",
     "swiglu rows=3000 cols=5632 bf16",
     "batch_matmul batch=96 m=200 k=64 n=200 bf16",
-    "distances m=2000 n=1600 d=96",
+    "distances m=900 n=5000 d=40",
     "matmul m=1400 k=600 n=1800",
     "sum rows=3000 cols=10000 bf16",
 ];

@@ -4,7 +4,7 @@
 //! of each plan that takes the lead, and the model's favourites only besides. Plans come in waves, each of which is
 //! compiled on all cores before any of it is timed.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use tegula::__private::compile_together;
@@ -21,7 +21,7 @@ const VALUES_PER_PART: usize = 3;
 /// The log is saved after so many plans.
 const BATCH: usize = 48;
 const FINALISTS: usize = 4;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 const SAMPLING: Duration = Duration::from_millis(5);
 
 pub(crate) struct Survey<'a> {
@@ -111,13 +111,18 @@ impl Survey<'_> {
         let kernels: Vec<Kernel> =
             plans.iter().map(|pins| Ok(self.kernel.pinned(&pins.parse()?))).collect::<Outcome<_>>()?;
         compile_together(&kernels, self.args);
-        let mut times = BTreeMap::from_iter(plans.into_iter().map(|pins| (pins, f64::INFINITY)));
-        for _ in 0..ROUNDS {
-            for (kernel, best) in kernels.iter().zip(times.values_mut()) {
-                *best = best.min(kernel.time(self.args, 2 * SAMPLING)?.best().as_secs_f64());
-            }
-        }
-        self.measurements().compared = times;
+        let round = || {
+            kernels
+                .iter()
+                .map(|kernel| Ok(kernel.time(self.args, SAMPLING)?.median().as_secs_f64()))
+                .collect()
+        };
+        let rounds: Vec<Vec<f64>> = (0..ROUNDS).map(|_| round()).collect::<Outcome<_>>()?;
+        // The machine's speed drifts, so each time counts as a share of its round's.
+        let total = |round: &Vec<f64>| round.iter().sum::<f64>();
+        let usual = median(rounds.iter().map(total));
+        let time = |number: usize| usual * median(rounds.iter().map(|round| round[number] / total(round)));
+        self.measurements().compared = plans.into_iter().zip((0..).map(time)).collect();
         self.log.save()
     }
 
@@ -178,4 +183,10 @@ fn changes(plan: &Plan) -> impl Iterator<Item = (&str, &str)> {
     plan.parts()
         .iter()
         .flat_map(|(part, _)| plan.alternatives(part).into_iter().map(move |value| (part, value)))
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }

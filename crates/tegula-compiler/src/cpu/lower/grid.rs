@@ -114,10 +114,12 @@ impl Lowering<'_> {
         };
         let program_cost = |this: &mut Self, counts: &[Reg]| {
             let sizes = sizes_for(this, counts);
-            let padded = |(size, shrinking): (Reg, &Option<Shrinking>)| {
-                Some(this.code.add_int(size, shrinking.as_ref()?.overhead.cast_signed()))
+            let padded = |number: usize| {
+                let (overhead, length) = (shrinking[number]?.overhead, this.length(splits[number].span));
+                let size = this.code.min(sizes[number], length);
+                Some(this.code.add_int(size, overhead.cast_signed()))
             };
-            let factors: Vec<Reg> = sizes.into_iter().zip(&shrinking).filter_map(padded).collect();
+            let factors: Vec<Reg> = (0..splits.len()).filter_map(padded).collect();
             this.product(&factors)
         };
 

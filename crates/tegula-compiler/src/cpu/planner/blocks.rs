@@ -164,9 +164,15 @@ impl<'a> Planner<'a> {
             OpKind::Gather { .. } => self.survey.live_axes(stage.op.results[0]),
             _ => stage.domain.clone(),
         };
-        let heaviest = touched.max_by_key(|stage| lengths.volume(&points(stage)));
-        let mut room =
-            BLOCK_VOLUME / heaviest.map_or(1, |stage| lengths.volume(&points(stage).difference(blocks)));
+        let heaviest = touched.clone().max_by_key(|stage| lengths.volume(&points(stage)));
+        let whole = |stage: &Inside<'_>| lengths.volume(&points(stage).difference(blocks));
+        let across = heaviest.map_or(1, whole);
+        let mut room = BLOCK_VOLUME / across;
+        // What several stages pass over should stay in the second cache, with room for a buffer beside it.
+        let least_run = match touched.filter(|stage| whole(stage) == across).count() {
+            ..=1 => LEAST_RUN,
+            _ => (self.target.l2_bytes / 16 / across).clamp(LEAST_RUN / 8, LEAST_RUN),
+        };
         let lane = heaviest.and_then(|stage| self.plan.stages[stage.id].lane);
         let values = heaviest.map_or_else(Vec::new, |stage| self.inputs(stage.op.kind.operands()));
         let across_lanes = |&value: &_| {
@@ -180,7 +186,7 @@ impl<'a> Planner<'a> {
         let mut size = |block: Axis| {
             let wish = match (Some(block) == lane, Some(block) == crossed) {
                 (true, _) if crossed.is_some() => room.max(TRANSPOSED_SIDE),
-                (true, _) => room.max(LEAST_RUN),
+                (true, _) => room.max(least_run),
                 (_, true) => TRANSPOSED_SIDE,
                 _ if heaviest.is_some_and(|stage| stage.domain.contains(block)) => room.max(1),
                 _ => 1,

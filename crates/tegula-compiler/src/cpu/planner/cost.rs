@@ -8,7 +8,7 @@ use crate::cpu::vectors;
 use crate::survey::{Step, Survey, cone};
 
 /// Setting up a loop over the lane axis, and its ragged end.
-const ROW_SLOTS: f64 = 14.0;
+pub(super) const ROW_SLOTS: f64 = 14.0;
 /// A vector's share of a transposition through registers.
 const TRANSPOSE_SLOTS: f64 = 8.0;
 const GATHER_SLOTS_PER_LANE: f64 = 2.5;

@@ -6,14 +6,15 @@
 use tegula_ir::{Axis, BinaryOp, Elementwise, Op, OpId, OpKind, ReduceOp, Region, Source, Value};
 
 use super::Planner;
-use super::cost::Extra;
-use super::stages::ACROSS_LANES_SLOTS;
+use super::cost::{Extra, ROW_SLOTS};
 use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::{self, lanes_for};
 use crate::survey::cone;
 
 /// Only two of a core's issue slots multiply.
 const MULTIPLY_SLOTS: f64 = 1.5;
+/// Starting a dot product and summing its lanes.
+const DOT_SLOTS: f64 = 6.0;
 /// Strips are too narrow for the processor to fetch ahead along them.
 const SCATTERED_PENALTY: f64 = 8.0;
 /// With no more rows than this, packing an operand costs more than it saves.
@@ -90,22 +91,27 @@ impl Planner<'_> {
             MULTIPLY_SLOTS * f64::from(1 + extra_slots) / (f64::from(width) * self.occupancy(lane, width));
         let domain = self.survey.live_axes(acc).union(&self.survey.kernel.union_of_axes(operands));
         let reuse = |operand| lengths.volume(&domain.difference(self.survey.kernel.axes_of(operand))) as f64;
-        let evaluation = |operand, transposes| {
-            self.sweep_cost(&self.inputs([operand]), lane, Extra { transposes, ..Extra::default() })
-        };
 
         let Some(Roles { vector, scalar }) = self.roles(product, lane) else {
-            let loads: f64 =
-                operands.map(|operand| evaluation(operand, false) / reuse(operand).min(4.0)).iter().sum();
+            // A tile of dot products has one loop for both operands, and its sums across lanes overlap.
+            let in_tile = Extra { each_row: -ROW_SLOTS, ..Extra::default() };
+            let load = |operand| {
+                // What lacks the lanes, such as the place of a gathered row, costs as much in any other form.
+                let mut values = self.inputs([operand]);
+                values.retain(|&value| self.has_axis(value, lane));
+                self.sweep_cost(&values, lane, in_tile) / reuse(operand).min(4.0)
+            };
+            let loads: f64 = operands.map(load).iter().sum();
             let depth = lengths.volume(&domain.difference(self.survey.kernel.axes_of(acc))) as f64;
-            let finish = if self.has_axis(acc, lane) { 0.0 } else { ACROSS_LANES_SLOTS / depth };
+            let finish = if self.has_axis(acc, lane) { 0.0 } else { DOT_SLOTS / depth };
             // Dot products are not blocked for the caches, which matters once both operands are reused.
             let traffic =
                 if reuse(operands[0]).min(reuse(operands[1])) > SKINNY_ROWS as f64 { 1.6 } else { 1.0 };
             return (multiply + loads) * traffic + finish;
         };
-        let packing =
-            if self.is_defined_in(vector, region) { evaluation(vector, true) / reuse(vector) } else { 0.0 };
+        let evaluation =
+            self.sweep_cost(&self.inputs([vector]), lane, Extra { transposes: true, ..Extra::default() });
+        let packing = if self.is_defined_in(vector, region) { evaluation / reuse(vector) } else { 0.0 };
         let strips = match self.cheapest_fill(scalar) {
             Some((_, cost)) if self.is_scattered(scalar, acc) => SCATTERED_PENALTY * cost / reuse(scalar),
             Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),

@@ -18,6 +18,9 @@ const DEEP: u64 = 256;
 const SHORT_SEARCH: u64 = 256;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
+/// An operand of this size is not packed, nor is one 16 times larger for so few rows.
+const CACHED_BYTES: u64 = 256 << 10;
+const FEW_ROWS: u64 = 64;
 /// Rows this short share their pages, so neighbours do not make streams of their own.
 const PAGE_BYTES: u64 = 4096;
 
@@ -174,11 +177,9 @@ impl Planner<'_> {
             pairs: None,
             strip_operand: None,
         };
-        // The processor fetches ahead by itself only if the runs are long, and it has little else to do.
-        let is_easy = tile_bytes >= 1024 && terms.iter().all(|&term| self.is_plain(term));
-        let prefetches_streams = self.plan.streaming && !is_easy;
-        let streamed =
-            if streams { Tiling { depth_chunk: STREAMS, prefetches_streams, ..tiling } } else { tiling };
+        let (prefetches_streams, depth_chunk) =
+            (self.plan.streaming, if self.plan.streaming { STREAMS } else { 2 * STREAMS });
+        let streamed = if streams { Tiling { depth_chunk, prefetches_streams, ..tiling } } else { tiling };
         let Some(Roles { vector, scalar }) = roles else {
             let tiling = if rows.is_none() { streamed } else { tiling };
             return Tiling { depth_chunk: self.decide_depth(id, depth, tiling.depth_chunk), ..tiling };
@@ -191,7 +192,8 @@ impl Planner<'_> {
         let needs_strips = !self.is_plain(scalar) || self.is_scattered(scalar, result);
         let packs_rows =
             if is_skinny { needs_strips && !wants_runs } else { needs_strips || pairs.is_some() };
-        let packing = self.decide_packing(id, Packing { lanes: !is_skinny, rows: packs_rows });
+        let packs_lanes = !is_skinny && !self.stays_cached(vector, lane, reuse);
+        let packing = self.decide_packing(id, Packing { lanes: packs_lanes, rows: packs_rows });
         if !packing.lanes {
             let may_run = is_skinny && streams && !packing.rows;
             tiling = match may_run.then(|| self.decide_runs(id, if wants_runs { STREAMS } else { 1 })) {
@@ -256,6 +258,17 @@ impl Planner<'_> {
             && !self.inputs([vector]).iter().any(lies_across)
     }
 
+    /// Whether the operand along the lanes is so small that reading it where it lies costs less than packing it.
+    fn stays_cached(&self, vector: Value, lane: Axis, reuse: u64) -> bool {
+        let bytes = self
+            .survey
+            .whole_volume(self.survey.kernel.axes_of(vector))
+            .saturating_mul(self.survey.kernel.dtype(vector).bytes() as u64);
+        self.access_of(vector).is_some_and(|access| self.survey.step(access, lane) == Step::Adjacent)
+            && self.is_plain(vector)
+            && bytes <= if reuse <= FEW_ROWS { CACHED_BYTES * 16 } else { CACHED_BYTES }
+    }
+
     /// The chunks of an axis that no loop cuts go by the name of its blocks, as they do where the loop is kept.
     fn decide_depth(&self, id: OpId, depth: Axis, best: u64) -> u64 {
         let kernel = self.survey.kernel;
@@ -311,7 +324,7 @@ impl Planner<'_> {
 /// Rows and vectors of a register tile: 6×4 with 32 registers and 6×2 with 16, unless the product is smaller.
 fn tile_shape(accumulators: u32, rows: u64, vectors: u64) -> (u32, u32) {
     let widest = match rows {
-        1 => accumulators.min(16),
+        1 => accumulators.min(8),
         2..=4 => (accumulators / rows as u32).min(4),
         _ => (accumulators / 6).max(2),
     };
