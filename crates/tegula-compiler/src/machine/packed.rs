@@ -73,6 +73,12 @@ impl Builder {
         Some(self.define(self.type_of(table), Expr::LookUp(table, index)))
     }
 
+    /// The lanes of `table` that 4-bit `elements` number.
+    pub(crate) fn look_up(&mut self, table: Reg, elements: Reg) -> Reg {
+        let index = self.as_words(elements);
+        self.define(self.type_of(table), Expr::LookUp(table, index))
+    }
+
     pub(crate) fn table(&mut self, bytes: Vec<u8>) -> Reg {
         self.define(Type::Pointer, Expr::Table(bytes))
     }

@@ -6,7 +6,7 @@
 //! 0x76543210   ⟶   [0x76543210, 0x07654321, 0x00765432, …]
 //! ```
 //!
-//! A whole [`RUN`] of `f4e2m1`s is looked up at once, in a table that has a row for every `e8m0` scale.
+//! A whole vector or [`RUN`] of `f4e2m1`s is looked up at once, in a table that has a row for every `e8m0` scale.
 
 use std::sync::LazyLock;
 
@@ -23,7 +23,8 @@ use crate::machine::{Place, Reg, Type};
 
 /// The bits of the `e8m0` that is 1.
 const UNIT_SCALE: i64 = 127;
-const TABLE_BYTES: u32 = 16;
+const ROW_LENGTH: u32 = 16;
+static SCALED_FLOATS: LazyLock<Vec<u8>> = LazyLock::new(scaled_floats);
 static SCALED_NIBBLES: LazyLock<Vec<u8>> = LazyLock::new(scaled_nibbles);
 
 impl Lowering<'_> {
@@ -137,7 +138,8 @@ impl Lowering<'_> {
         evaluated: &Evaluated,
         cursor: &Cursor,
     ) -> Option<Reg> {
-        if cursor.width() != RUN || self.isa == Isa::Avx512 {
+        let has_wide_rows = self.isa == Isa::Avx512;
+        if cursor.width() != if has_wide_rows { ROW_LENGTH } else { RUN } {
             return None;
         }
         let (load, row) = match self.computed(value)? {
@@ -151,13 +153,21 @@ impl Lowering<'_> {
             }
             _ => (self.widened_from(value, DType::F4E2M1)?, self.code.int(UNIT_SCALE)),
         };
+        if has_wide_rows {
+            let elements = Some(self.plain(evaluated[&load], cursor))
+                .filter(|&elements| self.code.lanes(elements) > 1)?;
+            let (table, stride) = (self.code.table(SCALED_FLOATS.clone()), self.code.size(4 * ROW_LENGTH));
+            let place = Place::at(self.indexed(table, &[(row, stride)]));
+            let row = self.code.load(Type::Data { dtype: DType::F32, lanes: ROW_LENGTH }, place, 0);
+            return Some(self.code.look_up(row, elements));
+        }
         let bytes = self.bytes_of_run(load, evaluated, cursor)?;
-        let (table, stride) = (self.code.table(SCALED_NIBBLES.clone()), self.code.size(2 * TABLE_BYTES));
+        let (table, stride) = (self.code.table(SCALED_NIBBLES.clone()), self.code.size(2 * ROW_LENGTH));
         let row = self.indexed(table, &[(row, stride)]);
-        let halves = [0, TABLE_BYTES].map(|skipped| {
+        let halves = [0, ROW_LENGTH].map(|skipped| {
             let skipped = self.code.size(skipped);
             let place = Place::at(self.code.offset(row, skipped));
-            self.code.load(Type::Data { dtype: DType::U8, lanes: TABLE_BYTES }, place, 0)
+            self.code.load(Type::Data { dtype: DType::U8, lanes: ROW_LENGTH }, place, 0)
         });
         Some(self.code.look_up_run(halves, bytes))
     }
@@ -186,18 +196,18 @@ impl Lowering<'_> {
     }
 }
 
-/// For each `e8m0`, its products with the 16 `f4e2m1`s, which `bf16` holds exactly: their low bytes, then their high.
-fn scaled_nibbles() -> Vec<u8> {
+/// For each `e8m0`, its products with the 16 `f4e2m1`s.
+fn scaled_floats() -> Vec<u8> {
     let widen = |dtype, bits| evaluate(Elementwise::Cast(DType::F32), &[Scalar::from_bits(dtype, bits)]);
-    let weights: Vec<Scalar> = (0..16).map(|bits| widen(DType::F4E2M1, bits)).collect();
-    let row = |bits| {
-        let scale = widen(DType::E8M0, bits);
-        let product =
-            |&weight: &Scalar| evaluate(Elementwise::Binary(BinaryOp::Mul), &[weight, scale]).bits();
-        let products: Vec<u64> = weights.iter().map(product).collect();
-        [16, 24]
-            .map(|shift| products.iter().map(|product| (product >> shift) as u8).collect::<Vec<u8>>())
-            .concat()
+    let product = |entry: u64| {
+        let factors = [widen(DType::F4E2M1, entry % 16), widen(DType::E8M0, entry / 16)];
+        (evaluate(Elementwise::Binary(BinaryOp::Mul), &factors).bits() as u32).to_le_bytes()
     };
-    (0..256).flat_map(row).collect()
+    (0..256 * 16).flat_map(product).collect()
+}
+
+/// The same as `bf16`s, which hold them exactly: a row's low bytes, then its high ones.
+fn scaled_nibbles() -> Vec<u8> {
+    let rows = SCALED_FLOATS.chunks(4 * ROW_LENGTH as usize);
+    rows.flat_map(|row| [2, 3].map(|byte| row.iter().skip(byte).step_by(4))).flatten().copied().collect()
 }
