@@ -40,7 +40,10 @@ pub fn plan<'a>(
         &|kernel| rewrite::merge_accumulating_loops(kernel, &[]),
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),
         &rewrite::widen_products,
-        &rewrite::skip_exact_roundings,
+        &|kernel| {
+            let paired = planner::worth_pairing(&Survey::new(kernel, class), target);
+            rewrite::skip_exact_roundings(kernel, &paired);
+        },
         &rewrite::remove_dead_code,
         &rewrite::hoist_invariants,
     ];

@@ -10,14 +10,15 @@ use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpId, OpKind, Value};
 use super::edit::replace_uses;
 use super::widen_products::widen_some_products;
 
-pub(crate) fn skip_exact_roundings(kernel: &mut Kernel) {
+pub(crate) fn skip_exact_roundings(kernel: &mut Kernel, spared: &[Value]) {
     let unrounded = |value| {
         let narrow = cast_from(kernel, value, DType::BF16).filter(|_| kernel.dtype(value) == DType::F32)?;
         cast_from(kernel, narrow, DType::F32)
             .filter(|&wide| fits_bf16(kernel, wide))
             .map(|wide| (value, wide))
     };
-    let replacements: HashMap<Value, Value> = kernel.values.keys().filter_map(unrounded).collect();
+    let replacements: HashMap<Value, Value> =
+        kernel.values.keys().filter(|value| !spared.contains(value)).filter_map(unrounded).collect();
     replace_uses(kernel, &replacements);
 }
 
@@ -28,7 +29,7 @@ pub(crate) fn skip_roundings_of_operands(kernel: &mut Kernel, products: &[OpId])
     let gains = |id: &OpId| kernel.ops[*id].kind.operands()[..2].iter().any(is_exact);
     let chosen: Vec<OpId> = products.iter().copied().filter(gains).collect();
     widen_some_products(kernel, |id| chosen.contains(&id));
-    skip_exact_roundings(kernel);
+    skip_exact_roundings(kernel, &[]);
 }
 
 fn fits_bf16(kernel: &Kernel, value: Value) -> bool {

@@ -7,9 +7,10 @@ use tegula_ir::{Axis, BinaryOp, Elementwise, Op, OpId, OpKind, ReduceOp, Region,
 
 use super::Planner;
 use super::cost::{Extra, ROW_SLOTS};
+use crate::cpu::Target;
 use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::{self, lanes_for};
-use crate::survey::cone;
+use crate::survey::{Survey, cone};
 
 /// Only two of a core's issue slots multiply.
 const MULTIPLY_SLOTS: f64 = 1.5;
@@ -19,6 +20,7 @@ const DOT_SLOTS: f64 = 6.0;
 const SCATTERED_PENALTY: f64 = 8.0;
 /// With no more rows than this, packing an operand costs more than it saves.
 pub(super) const SKINNY_ROWS: u64 = 4;
+const PAIRED_ROWS: u64 = 64;
 const SHORT_AXIS: u64 = 16;
 /// Beyond this much work for each pair of elements, the loads no longer matter.
 const MAX_PAIR_SLOTS: u32 = 6;
@@ -36,6 +38,21 @@ pub(super) struct Product {
 pub(super) struct Roles {
     pub(super) vector: Value,
     pub(super) scalar: Value,
+}
+
+/// The operands that are used often enough to repay rounding them to `bf16`, so that they can be multiplied in pairs.
+pub(in crate::cpu) fn worth_pairing(survey: &Survey<'_>, target: &Target) -> Vec<Value> {
+    let (kernel, mut operands) = (survey.kernel, Vec::new());
+    kernel.walk(&kernel.body, &mut |_, op| {
+        let OpKind::Mma { a, b, acc } = op.kind else { return };
+        let reuse = |operand| survey.whole_volume(&kernel.axes_of(acc).difference(kernel.axes_of(operand)));
+        operands.extend(
+            [a, b]
+                .into_iter()
+                .filter(|&operand| target.multiplies_bf16_pairs && reuse(operand) >= PAIRED_ROWS),
+        );
+    });
+    operands
 }
 
 impl Planner<'_> {
