@@ -12,7 +12,8 @@ def sobel(image: tg.In[tg.u8, "height", "width"], edges: tg.Out[tg.u8, "height",
     for y, x in tg.parallel(image.axes):
 
         def pixel(down: int, right: int) -> tg.Tile:
-            return image[(y + down).clamp(0, height - 1), (x + right).clamp(0, width - 1)].cast(tg.f32)
+            near: tg.Tile = image[(y + down).clamp(0, height - 1), (x + right).clamp(0, width - 1)]
+            return near.cast(tg.f32)
 
         # Python's own loops run while tracing, and so are unrolled.
         taps = [(-1, 1), (0, 2), (1, 1)]

@@ -40,6 +40,6 @@ if __name__ == "__main__":
     points = truth.repeat(3000, 1) + torch.randn(9000, 2)
     centres = expected = points[:3]
     for _ in range(5):
-        (_, centres), (_, expected) = kmeans_step(points, centres), plain(points, expected)
+        centres, expected = kmeans_step(points, centres)[1], plain(points, expected)[1]
     torch.testing.assert_close(centres, expected, rtol=1e-3, atol=1e-3)
     print("the centres are", [[round(value) for value in centre] for centre in centres.tolist()])

@@ -55,7 +55,7 @@ if _typing.TYPE_CHECKING:
     from . import distributed as distributed
     from . import torch as torch
 
-    # These are annotations too, but no types that a checker could follow: it would look `"m"` up as a class.
+    # These are annotations too, but no types that a checker could follow.
     In: _typing.Any
     Out: _typing.Any
     Constant: _typing.Any

@@ -30,7 +30,8 @@ class For:
             self._iterable = iterable.steps(Scope.mentioned_by(mentions, *facts))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(_advancing(self._iterable))
+        advancing: Iterable[Any] = _advancing(self._iterable)
+        return iter(advancing)
 
 
 class If:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from torch.library import CustomOpDef
+from torch.library import CustomOpDef  # type: ignore[attr-defined]  # documented, but not in `__all__`
 
 from .._errors import ArgumentTypeError, ArgumentValueError
 from .._kernel import Kernel

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch.library import CustomOpDef
+from torch.library import CustomOpDef  # type: ignore[attr-defined]  # documented, but not in `__all__`
 
 from .._errors import ArgumentValueError, Error
 from .._kernel import Kernel

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.library import CustomOpDef
+from torch.library import CustomOpDef  # type: ignore[attr-defined]  # documented, but not in `__all__`
 
 from .._errors import ArgumentTypeError, ArgumentValueError
 from .._kernel import Kernel
