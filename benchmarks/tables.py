@@ -22,7 +22,10 @@ def duration(seconds: float) -> str:
 
 
 def rate(per_second: float, unit: str) -> str:
-    return f"{per_second / 1e9:.1f} G{unit}" if per_second < 1e12 else f"{per_second / 1e12:.3g} T{unit}"
+    if per_second < 1e12:
+        return f"{per_second / 1e9:.1f} G{unit}"
+    rounded = float(f"{per_second / 1e12:.3g}")
+    return f"{rounded:g} T{unit}"
 
 
 def time_cell(result: Result, contender: str) -> str:
