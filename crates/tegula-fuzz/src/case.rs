@@ -46,6 +46,13 @@ impl Case {
         Self { seed, options: options.clone(), kernel, extents, initial: buffers, fidelities }
     }
 
+    /// Another kernel with the same parameters, on other arguments, if those suit it.
+    pub(crate) fn with(&self, kernel: Kernel, mut initial: Buffers) -> Option<Self> {
+        let mut frame = Frame::new();
+        Binder::new(&kernel).bind(&kernel, &initial.arguments(), &mut frame).ok()?;
+        Some(Self { kernel, extents: frame.extents().to_vec(), initial, ..self.clone() })
+    }
+
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
     }

@@ -23,6 +23,7 @@ mod contents;
 mod generate;
 mod layout;
 mod options;
+mod shrink;
 
 pub use buffers::Buffers;
 pub use case::{Case, Mismatch};

@@ -106,3 +106,15 @@ fn a_stray_write_is_reported() {
         );
     }
 }
+
+#[test]
+fn a_failure_shrinks_to_what_causes_it() {
+    let size = |case: &Case| case.kernel().to_string().lines().count();
+    let has_scan = |case: &Case| case.kernel().to_string().contains(" scan ");
+    let cases = Vec::from_iter((0..SEEDS).step_by(8).map(Case::generate).filter(has_scan).take(6));
+    let shrunk = Vec::from_iter(cases.iter().map(|case| case.shrunk(has_scan)));
+    assert!(shrunk.iter().all(has_scan));
+    shrunk.iter().for_each(assert_blocking_is_irrelevant);
+    let [before, after] = [cases, shrunk].map(|cases| cases.iter().map(size).sum::<usize>());
+    assert!(3 * after < 2 * before, "{before} lines shrink to {after}");
+}

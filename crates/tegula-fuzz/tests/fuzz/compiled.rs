@@ -12,6 +12,7 @@ use tegula_runtime::llvm::{self, Output, Request};
 use tegula_runtime::loader::Module;
 use tegula_runtime::{Architecture, Pool};
 
+use crate::fence::{self, Side};
 use crate::seeds;
 
 #[test]
@@ -58,13 +59,16 @@ fn check(isa: Isa, usual_seeds: Range<u64>) {
     }
     let multiplies_bf16_pairs = isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Bf16);
     let (machine, target) = (machine_for(isa), Target { multiplies_bf16_pairs, ..Target::typical(isa) });
-    seeds::check(&format!("{isa:?}"), usual_seeds, |seed| run(seed, &machine, &target));
+    seeds::check(&format!("{isa:?}"), usual_seeds, case, |seed, case| run(seed, case, &machine, &target));
 }
 
-fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
+fn case(seed: u64) -> Case {
     // Few of the usual cases have a product large enough to fill a register tile.
     let products = Options { work: 60_000, ..Options::simple(&[Mma, Serial, Layouts, AllTypes, Indexing]) };
-    let case = if seed % 7 == 3 { Case::generate_with(seed, &products) } else { Case::generate(seed) };
+    if seed % 7 == 3 { Case::generate_with(seed, &products) } else { Case::generate(seed) }
+}
+
+fn run(seed: u64, case: &Case, machine: &Machine, target: &Target) -> Result<(), String> {
     let (kernel, mut actual, mut packed) = (case.kernel(), case.buffers(), Packed::default());
     Packer::new(kernel, target).pack(kernel, &actual.arguments(), case.extents(), &mut packed);
     let planned = cpu::plan(kernel, &packed.class, target, seeds::choices(seed))
@@ -78,9 +82,16 @@ fn run(seed: u64, machine: &Machine, target: &Target) -> Result<(), String> {
     match machine {
         Machine::Host(pool) => {
             let module = Module::load(&object).map_err(|error| report(&error))?;
-            // SAFETY: the code was compiled for these words, which point into buffers that nobody else has.
-            unsafe { pool.launch(module.entry(ENTRY_SYMBOL).unwrap(), &packed.words) }
-                .map_err(|error| report(&error))?;
+            let launch = |pool: &Pool, arguments: &[Argument<'_>]| {
+                let mut packed = Packed::default();
+                Packer::new(kernel, target).pack(kernel, arguments, case.extents(), &mut packed);
+                // SAFETY: the code was compiled for arguments like these, and nobody else has their memory.
+                unsafe { pool.launch(module.entry(ENTRY_SYMBOL).unwrap(), &packed.words) }
+            };
+            let side = if seed.is_multiple_of(4) { Side::Before } else { Side::After };
+            fence::run(&mut actual, side, |arguments| launch(&Pool::new(1), arguments).unwrap())
+                .map_err(|error| report(&format!("{error}\n{case}")))?;
+            launch(pool, &actual.arguments()).map_err(|error| report(&error))?;
         }
         Machine::Emulated(architecture) => {
             emulate(&object, *architecture, &packed.words, case.extents().len(), &mut actual)

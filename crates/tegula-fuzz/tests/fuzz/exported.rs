@@ -7,7 +7,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use tegula::__private::{kernel_from_trace, scalar_argument};
 use tegula::{Arg, Bundle, Coverage, Device, Result, Tensor};
-use tegula_fuzz::{Buffers, Case, Feature, Options};
+use tegula_fuzz::{Buffers, Case, Feature};
 use tegula_ir::binding::parameter_name;
 use tegula_ir::{Argument, InterpretOptions};
 
@@ -30,10 +30,9 @@ fn bundles_agree_with_the_interpreter_on_sm_90() {
 
 fn check(device: &str, target: &str, usual_seeds: Range<u64>) {
     let Some(device) = tegula_testing::device(device) else { return };
-    seeds::check(target, usual_seeds, |seed| {
-        let options = if seed.is_multiple_of(3) { Options::products() } else { Options::varied(seed) };
-        let case = Case::generate_with(seed, &options.without(Feature::Exp2Approx));
-        let (coverage, mut actual) = (coverage(&case, &mut Rng::with_seed(seed)), case.buffers());
+    let case = |seed| Case::generate_with(seed, &seeds::options_of(seed).without(Feature::Exp2Approx));
+    seeds::check(target, usual_seeds, case, |seed, case| {
+        let (coverage, mut actual) = (coverage(case, &mut Rng::with_seed(seed)), case.buffers());
         let report = |error: &dyn std::fmt::Display| format!("{error}\n{coverage:?}");
         let bytes =
             kernel_from_trace(Ok(case.kernel().clone())).export(target, std::slice::from_ref(&coverage));

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use tegula_compiler::gpu::{self, Compiled, Dialect, LaunchState, Target};
 use tegula_compiler::{Packed, Packer};
-use tegula_fuzz::{Buffers, Case, Feature, Options};
-use tegula_ir::{Argument, InterpretOptions, TensorArgument};
+use tegula_fuzz::{Buffers, Case, Feature};
+use tegula_ir::{Argument, InterpretOptions};
 use tegula_runtime::Error;
 use tegula_runtime::cuda::{self, Buffer, Card, Function, Launch, Queue, TensorMap};
 use tegula_sim::{Simulator, ptxas};
 use tegula_testing::is_selected;
 
-use crate::seeds;
+use crate::fence;
+use crate::seeds::{self, options_of};
 
 #[test]
 fn simulated_sm_80_agrees_with_the_interpreter() {
@@ -45,12 +46,13 @@ fn check_simulated(options: tegula_sim::Options, usual_seeds: Range<u64>) {
     if !is_selected(&name) {
         return;
     }
-    seeds::check(&name, usual_seeds, |seed| {
+    let case = |seed| Case::generate_with(seed, &options_of(seed));
+    seeds::check(&name, usual_seeds, case, |seed, case| {
         // With many multiprocessors the work is split; with few, blocks take several turns.
         let multiprocessors = [1, 2, 3, 4, 4, 16, 132][seed as usize % 7];
         let simulator = Simulator::new(tegula_sim::Options { seed, multiprocessors, ..options });
         let card = Card::new(Arc::new(simulator)).unwrap();
-        Gpu { name: &name, target: target_of(&card), card, is_simulated: true }.run(seed)
+        Gpu { name: &name, target: target_of(&card), card, is_simulated: true }.run(seed, case)
     });
 }
 
@@ -63,8 +65,11 @@ fn check_card(capability: Option<u32>, usual_seeds: Range<u64>) {
     let capability = capability.unwrap_or(card.properties().capability);
     let target = Target { dialect: Dialect::Ptx { capability }, ..own };
     let gpu = Gpu { name: &format!("cuda-as-sm_{capability}"), card, target, is_simulated: false };
+    let case = |seed| Case::generate_with(seed, &options_of(seed).without(Feature::Exp2Approx));
     // After a fault a card fails at everything, which would bury the seed that caused it.
-    seeds::check(gpu.name, usual_seeds, |seed| gpu.card.synchronize().map_or(Ok(()), |()| gpu.run(seed)));
+    seeds::check(gpu.name, usual_seeds, case, |seed, case| {
+        gpu.card.synchronize().map_or(Ok(()), |()| gpu.run(seed, case))
+    });
     gpu.card.synchronize().unwrap();
 }
 
@@ -87,16 +92,7 @@ struct Gpu<'a> {
 }
 
 impl Gpu<'_> {
-    fn case(&self, seed: u64) -> Case {
-        let options = if seed.is_multiple_of(3) { Options::products() } else { Options::varied(seed) };
-        Case::generate_with(
-            seed,
-            &if self.is_simulated { options } else { options.without(Feature::Exp2Approx) },
-        )
-    }
-
-    fn run(&self, seed: u64) -> Result<(), String> {
-        let case = self.case(seed);
+    fn run(&self, seed: u64, case: &Case) -> Result<(), String> {
         let (kernel, mut actual, mut packed) = (case.kernel(), case.buffers(), Packed::default());
         // Without the guards at their ends, even a harmless read beyond a tensor is a fault.
         let keeps_guards = !self.is_simulated || (seed / 8).is_multiple_of(2);
@@ -141,7 +137,7 @@ impl Gpu<'_> {
             let Argument::Tensor(tensor) = argument else { continue };
             let (start, bytes) = &contents[copies.len()];
             let origin = tensor.address.addr() - start;
-            let bytes = if keeps_guards { bytes } else { &bytes[..origin + reach(tensor)] };
+            let bytes = if keeps_guards { bytes } else { &bytes[..origin + fence::reach(tensor)[1]] };
             let copy = Buffer::new(&self.card, bytes.len() as u64)?;
             // SAFETY: the buffer has just that many bytes.
             unsafe { self.card.upload(bytes, copy.address()) }?;
@@ -164,19 +160,6 @@ impl Gpu<'_> {
         )?;
         self.card.synchronize()
     }
-}
-
-/// How many bytes lie from a tensor's origin to the end of its last element in memory.
-fn reach(tensor: &TensorArgument) -> usize {
-    if tensor.shape.contains(&0) {
-        return 0;
-    }
-    let steps = tensor
-        .shape
-        .iter()
-        .zip(tensor.strides)
-        .map(|(length, &stride)| (length - 1) * stride.max(0) as usize);
-    (steps.sum::<usize>() + 1) * tensor.dtype.bytes()
 }
 
 struct Steps<'a> {

@@ -3,6 +3,7 @@
 mod cases;
 mod compiled;
 mod exported;
+mod fence;
 mod gpu;
 mod seeds;
 mod wgpu;

@@ -7,29 +7,43 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
 use tegula_compiler::Choices;
+use tegula_fuzz::{Case, Options};
 
-/// Fails with a line for each seed that `run` fails on, and the whole of the shortest report.
-pub(crate) fn check(subject: &str, usual_seeds: Range<u64>, run: impl Fn(u64) -> Result<(), String>) {
+/// Fails with a line for each seed whose case `run` fails on, and the whole report of the simplest, shrunk.
+pub(crate) fn check(
+    subject: &str,
+    usual_seeds: Range<u64>,
+    case: impl Fn(u64) -> Case,
+    run: impl Fn(u64, &Case) -> Result<(), String>,
+) {
     let seeds = std::env::var("TEGULA_FUZZ_SEEDS").map_or(usual_seeds, |seeds| {
         let (start, end) = seeds.split_once("..").expect("seeds such as 0..100");
         start.parse().unwrap()..end.parse().unwrap()
     });
-    let attempt = |seed| {
-        catch_unwind(AssertUnwindSafe(|| run(seed))).unwrap_or_else(|panic| {
+    let failure = |seed, case: &Case| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| run(seed, case))).unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str);
-            Err(format!("a panic: {}", message.or(panic.downcast_ref().copied()).unwrap_or_default()))
-        })
+            Err(format!("a panic: {}\n{case}", message.or(panic.downcast_ref().copied()).unwrap_or_default()))
+        });
+        outcome.err()
     };
-    let failures: Vec<(u64, String)> = seeds.filter_map(|seed| Some((seed, attempt(seed).err()?))).collect();
-    if let Some((seed, shortest)) = failures.iter().min_by_key(|(_, report)| report.len()) {
+    let failures = Vec::from_iter(seeds.filter_map(|seed| Some((seed, failure(seed, &case(seed))?))));
+    if let Some((seed, simplest)) = failures.iter().min_by_key(|(_, report)| report.len()) {
         let headline =
             |(seed, report): &(u64, String)| format!("seed {seed}: {}\n", report.lines().next().unwrap());
         let headlines: String = failures.iter().map(headline).collect();
+        let shrunk = case(*seed).shrunk(|smaller| failure(*seed, smaller).is_some());
         panic!(
-            "{subject} fails on {} seeds:\n{headlines}\nThe simplest is seed {seed}:\n{shortest}",
-            failures.len()
+            "{subject} fails on {} seeds:\n{headlines}\nThe simplest is seed {seed}, which shrinks to:\n{}",
+            failures.len(),
+            failure(*seed, &shrunk).as_ref().unwrap_or(simplest)
         );
     }
+}
+
+/// One seed in three favours the products that a GPU's matrix units take.
+pub(crate) fn options_of(seed: u64) -> Options {
+    if seed.is_multiple_of(3) { Options::products() } else { Options::varied(seed) }
 }
 
 /// The default plan for one seed in five, and otherwise a random one.

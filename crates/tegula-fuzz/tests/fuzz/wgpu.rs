@@ -25,13 +25,15 @@ fn check(request: Request, usual_seeds: Range<u64>) {
         return;
     }
     let devices = [None, Some(1), Some(2)].map(|plans| device_from_adapter(request, plans).unwrap());
-    seeds::check("wgpu", usual_seeds, |seed| {
+    let case = |seed: u64| {
         let options = if seed.is_multiple_of(4) { Options::products() } else { Options::varied(seed / 4) };
         let options = options.without(Feature::Maths).without(Feature::ExactFloats);
         let options = if request.is_least { options.without(Feature::Doubles) } else { options };
-        let case = Case::generate_with(seed, &options);
+        Case::generate_with(seed, &options)
+    };
+    seeds::check("wgpu", usual_seeds, case, |seed, case| {
         let mut actual = case.buffers();
-        match run(&case, &devices[seed as usize % 3], &mut actual) {
+        match run(case, &devices[seed as usize % 3], &mut actual) {
             // What an adapter lacks is refused, and the refusals have tests of their own.
             Err(error) if error.message().contains("this adapter") => {
                 println!("seed {seed} is skipped: {}", error.message());
