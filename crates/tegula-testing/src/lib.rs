@@ -4,8 +4,11 @@
 //! `sm_90`, `cuda` for the first card, `wgpu`, and `wgpu_least` for the same adapter without its optional features.
 //! A card or an adapter is skipped where there is none, unless the variable names it.
 
+mod process;
+
 use std::sync::{Arc, LazyLock};
 
+pub use process::in_new_process;
 use tegula::__private::{device_from_adapter, device_from_driver};
 use tegula::Device;
 use tegula_runtime::wgpu::Request;

@@ -151,3 +151,90 @@ fn the_default_is_among_the_users_caches() {
         assert_eq!(Cache::from_environment().unwrap().directory(), Path::new("/caches/tegula"));
     });
 }
+
+/// With `action` for the signal that a write past the limit raises.
+fn limit_files_to(bytes: u64, action: libc::sighandler_t) {
+    // SAFETY: the calls only read their arguments, and the action is not a function.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, action);
+        assert_eq!(libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }), 0);
+        assert_eq!(
+            libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }),
+            0
+        );
+    }
+}
+
+#[test]
+fn a_full_disk_keeps_the_old_entry_and_leaves_no_litter() {
+    in_new_process(&[], || {
+        let (_parent, cache) = new_cache(Cache::DEFAULT_BYTES);
+        cache.put(&key(0), b"old");
+        limit_files_to(1000, libc::SIG_IGN);
+        cache.put(&key(0), &[1; 5000]);
+        assert_eq!(cache.get(&key(0)).unwrap(), b"old");
+        assert_eq!(files(&cache).len(), 1);
+    });
+}
+
+#[test]
+fn a_writer_that_is_killed_halfway_spoils_nothing() {
+    in_new_process(&[], || {
+        let (_parent, cache) = new_cache(Cache::DEFAULT_BYTES);
+        cache.put(&key(0), b"old");
+        let mut status = 0;
+        // SAFETY: no other thread of this process is at work, and the child never returns.
+        unsafe {
+            let child = libc::fork();
+            if child == 0 {
+                limit_files_to(1000, libc::SIG_DFL);
+                cache.put(&key(0), &[1; 5000]);
+                libc::_exit(0);
+            }
+            libc::waitpid(child, &raw mut status, 0);
+        }
+        assert_eq!(libc::WTERMSIG(status), libc::SIGXFSZ);
+        assert_eq!(files(&cache).len(), 2, "the entry, and the part that was written");
+        assert_eq!(cache.get(&key(0)).unwrap(), b"old");
+        cache.put(&key(0), b"new");
+        assert_eq!(cache.get(&key(0)).unwrap(), b"new");
+    });
+}
+
+/// Whether this process was root's, whom permissions do not bind, and now acts as a user with no files.
+fn leave_root() -> bool {
+    const NOBODY: libc::uid_t = 65534;
+    // SAFETY: the calls take no pointers.
+    unsafe { libc::geteuid() == 0 && libc::seteuid(NOBODY) == 0 }
+}
+
+#[test]
+fn a_read_only_cache_still_serves() {
+    in_new_process(&[("TMPDIR", &"/tmp")], || {
+        leave_root();
+        let (_parent, cache) = new_cache(Cache::DEFAULT_BYTES);
+        cache.put(&key(0), b"old");
+        let file = &files(&cache)[0];
+        let set_mode = |mode| {
+            for directory in [cache.directory(), file.parent().unwrap()] {
+                fs::set_permissions(directory, Permissions::from_mode(mode)).unwrap();
+            }
+        };
+        set_mode(0o500);
+        (0..2).for_each(|number| cache.put(&key(number), b"new"));
+        assert_eq!([0, 1].map(|number| cache.get(&key(number))), [Some(b"old".to_vec()), None]);
+        set_mode(0o700);
+    });
+}
+
+#[test]
+fn another_users_cache_is_neither_read_nor_written() {
+    let (_parent, cache) = new_cache(Cache::DEFAULT_BYTES);
+    cache.put(&key(0), b"theirs");
+    // Only root can give a directory away.
+    if std::os::unix::fs::chown(cache.directory(), Some(65534), None).is_ok() {
+        cache.put(&key(1), b"ours");
+        assert_eq!([0, 1].map(|number| cache.get(&key(number))), [None, None]);
+        assert_eq!(files(&cache).len(), 1);
+    }
+}

@@ -3,6 +3,7 @@
 mod allocations;
 mod common;
 mod cuda;
+mod endurance;
 mod explaining;
 mod export;
 mod gate;

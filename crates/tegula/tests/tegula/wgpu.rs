@@ -29,7 +29,7 @@ fn the_best_device_is_never_an_adapter_in_software() {
 #[test]
 fn both_compilers_of_machine_code_live_in_one_process() {
     let Some(wgpu) = tegula_testing::device("wgpu") else { return };
-    in_new_process(|| {
+    in_new_process(&[], || {
         let cpu = Device::cpu().unwrap();
         // A new class each time, so that they compile in turn.
         for (device, length) in [(&wgpu, 1), (&cpu, 1), (&wgpu, 100), (&cpu, 100)] {
@@ -133,7 +133,7 @@ fn a_loop_that_the_driver_cuts_short_is_an_error() {
 #[test]
 fn a_forked_child_gets_errors_and_the_parent_goes_on() {
     let Some(device) = tegula_testing::device("wgpu") else { return };
-    in_new_process(|| {
+    in_new_process(&[], || {
         let mut x = Tensor::<i32>::zeros(&device, [1]).unwrap();
         // SAFETY: no other thread is at work. The child exits without unwinding, or an alarm ends it.
         unsafe {

@@ -239,7 +239,7 @@ fn workspaces_and_modules_do_not_pile_up() {
 
 #[test]
 fn a_late_failure_fails_every_later_read() {
-    in_new_process(|| {
+    in_new_process(&[], || {
         for rig in rigs() {
             let device = tegula::__private::device_from_driver(rig.driver.clone(), None).unwrap();
             let tensor = tegula::Tensor::from_slice(&device, &[1, 2], [2]).unwrap();

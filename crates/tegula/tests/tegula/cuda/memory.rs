@@ -83,7 +83,7 @@ fn host_memory_does_not_mix_with_a_card() {
 
 #[test]
 fn the_device_still_works_after_running_out_of_memory() {
-    in_new_process(|| {
+    in_new_process(&[], || {
         let mock = Mock::new();
         let real = Device::cuda(0).ok().zip(real_driver().map(|driver| driver.properties().memory_bytes));
         for (device, bytes) in [(mock_device(&mock), mock.properties().memory_bytes)].into_iter().chain(real)
@@ -105,7 +105,7 @@ fn the_device_still_works_after_running_out_of_memory() {
 
 #[test]
 fn a_forked_child_gets_errors_and_leaves_the_card_alone() {
-    in_new_process(|| {
+    in_new_process(&[], || {
         let mock = Mock::new();
         for device in [mock_device(&mock)].into_iter().chain(Device::cuda(0)) {
             let x = Tensor::from_slice(&device, &[1.0, 2.0], [2]).unwrap();
