@@ -9,7 +9,6 @@ mod target;
 mod vectors;
 
 pub use abi::ENTRY_SYMBOL;
-pub(crate) use llvm::emit;
 pub use target::{Isa, Target};
 use tegula_ir::{Diagnostic, Kernel};
 
@@ -58,6 +57,11 @@ pub fn plan<'a>(
     Ok(Planned { kernel, class, target, plan, parts })
 }
 
+/// One module of LLVM IR that defines each program under its symbol.
+pub(crate) fn emit(programs: &[(&str, &machine::Program)], target: &Target) -> String {
+    llvm::emit(programs, target, plan::LONGEST_BLOCK)
+}
+
 impl Planned<'_> {
     /// The Tile IR after its rewrites.
     pub fn kernel(&self) -> &Kernel {
@@ -97,7 +101,7 @@ impl Planned<'_> {
 
     /// LLVM IR that defines [`ENTRY_SYMBOL`].
     pub fn llvm_ir(&self) -> Result<String, Diagnostic> {
-        Ok(emit(&[(ENTRY_SYMBOL, &self.program()?)], self.target))
+        Ok(llvm::emit(&[(ENTRY_SYMBOL, &self.program()?)], self.target, self.plan.longest_block))
     }
 
     pub(crate) fn program(&self) -> Result<machine::Program, Diagnostic> {

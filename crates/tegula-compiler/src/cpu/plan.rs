@@ -22,7 +22,12 @@ pub(crate) struct Plan {
     pub(crate) streaming: bool,
     /// The most threads that a launch may use.
     pub(crate) threads: Option<u64>,
+    /// The most statements of Machine IR in a block that stays in one function.
+    pub(crate) longest_block: usize,
 }
+
+/// No kernel of the library comes near it.
+pub(crate) const LONGEST_BLOCK: usize = 16_000;
 
 impl Plan {
     pub(crate) fn set_blocks(&self, lengths: &mut Lengths<'_>) {

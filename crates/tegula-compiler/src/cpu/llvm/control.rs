@@ -9,13 +9,7 @@ use crate::machine::{Block, Reg, Statement};
 const INNERMOST_TRIPS: usize = 1000;
 
 impl Emitter<'_> {
-    pub(super) fn block(&mut self, block: &Block) {
-        for statement in &block.statements {
-            self.statement(statement);
-        }
-    }
-
-    fn statement(&mut self, statement: &Statement) {
+    pub(super) fn statement(&mut self, statement: &Statement) {
         match statement {
             Statement::Let(reg) => {
                 let definition = &self.program.regs[*reg];
@@ -59,7 +53,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn bind(&mut self, regs: &[Reg], values: impl IntoIterator<Item = Operand>) {
+    pub(super) fn bind(&mut self, regs: &[Reg], values: impl IntoIterator<Item = Operand>) {
         self.function.aliases.extend(regs.iter().copied().zip(values));
     }
 

@@ -6,6 +6,7 @@
 mod control;
 mod elementwise;
 mod memory;
+mod outline;
 mod syntax;
 mod widening;
 
@@ -17,13 +18,21 @@ use self::syntax::{Operand, type_name};
 use super::{Isa, Target};
 use crate::machine::{Expr, Program, Reg, Type, ZERO_BYTES};
 
-/// One module that defines each program under its symbol.
-pub(crate) fn emit(programs: &[(&str, &Program)], target: &Target) -> String {
+/// Blocks with more statements than `longest_block` are cut into functions.
+pub(super) fn emit(programs: &[(&str, &Program)], target: &Target, longest_block: usize) -> String {
     let (mut finished, mut declarations, mut names) = (String::new(), BTreeSet::new(), 0);
     for &(symbol, program) in programs {
         let function = Function::default();
-        let mut emitter =
-            Emitter { symbol, program, isa: target.isa, function, finished, declarations, names };
+        let mut emitter = Emitter {
+            symbol,
+            program,
+            isa: target.isa,
+            longest_block,
+            function,
+            finished,
+            declarations,
+            names,
+        };
         emitter.define_function(&format!("i32 @{symbol}"), &emitter.operands(&program.body.params), |this| {
             this.block(&program.body);
             this.line("ret i32 0");
@@ -56,6 +65,7 @@ struct Emitter<'a> {
     symbol: &'a str,
     program: &'a Program,
     isa: Isa,
+    longest_block: usize,
     function: Function,
     finished: String,
     declarations: BTreeSet<String>,
@@ -125,8 +135,12 @@ impl Emitter<'_> {
 
     fn stack_slot(&mut self, bytes: usize) -> Operand {
         let slot = self.fresh_value("ptr");
-        self.function.allocations += &format!("  {} = alloca [{bytes} x i8], align 16\n", slot.name);
+        self.allocate(&slot, bytes);
         slot
+    }
+
+    fn allocate(&mut self, slot: &Operand, bytes: usize) {
+        self.function.allocations += &format!("  {} = alloca [{bytes} x i8], align 16\n", slot.name);
     }
 
     fn ty(&self, reg: Reg) -> Type {

@@ -22,7 +22,7 @@ pub(super) use products::worth_pairing;
 use tegula_ir::{OpId, Value};
 
 use super::Target;
-use super::plan::Plan;
+use super::plan::{LONGEST_BLOCK, Plan};
 use crate::rewrite::Splitting;
 use crate::survey::Survey;
 use crate::{Choices, parts};
@@ -83,5 +83,6 @@ pub(super) fn plan(
     if planner.decide_switch("prefetch", true) {
         planner.plan_prefetches();
     }
+    planner.plan.longest_block = planner.choices.pick(LONGEST_BLOCK, &[LONGEST_BLOCK, 100, 1000]);
     planner.plan
 }

@@ -65,9 +65,10 @@ impl Planner<'_> {
         };
         let (domain, kept) = (survey.live_axes(value), survey.live_axes(result));
         let is_joint = |value| survey.live_axes(value) == domain;
-        let values = cone(kernel, [value], |value| {
-            is_joint(value) && matches!(kernel.definition(value), Some(OpKind::Map(..)))
-        });
+        let is_arithmetic = |value| {
+            matches!(kernel.definition(value), Some(OpKind::Map(..))) && !self.horizon.contains(value)
+        };
+        let values = cone(kernel, [value], |value| is_joint(value) && is_arithmetic(value));
         let (joint, parts): (Vec<Value>, Vec<Value>) = values.into_iter().partition(|&value| is_joint(value));
         let parts: Vec<Value> =
             parts.into_iter().filter(|&part| !survey.live_axes(part).is_subset(&kept)).collect();
@@ -84,9 +85,9 @@ impl Planner<'_> {
             .map(|&value| vectors::slots(survey, value))
             .sum::<u32>()
             .saturating_sub(fuses.into());
-        let is_arithmetic =
-            joint.iter().all(|&value| matches!(kernel.definition(value), Some(OpKind::Map(..))));
-        (is_arithmetic && operands.iter().all(is_operand) && extra_slots <= MAX_PAIR_SLOTS)
+        (joint.into_iter().all(is_arithmetic)
+            && operands.iter().all(is_operand)
+            && extra_slots <= MAX_PAIR_SLOTS)
             .then_some(Product { operands, result, extra_slots })
     }
 
