@@ -11,6 +11,7 @@ mod graphs;
 mod hazards;
 mod interpreter;
 mod language;
+mod large;
 mod launches;
 mod low_precision;
 mod lowering;
