@@ -7,6 +7,7 @@ mod plan;
 mod planner;
 mod target;
 mod vectors;
+mod window;
 
 pub use abi::ENTRY_SYMBOL;
 pub use target::{Isa, Target};

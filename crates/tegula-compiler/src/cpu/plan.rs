@@ -26,7 +26,7 @@ pub(crate) struct Plan {
     pub(crate) longest_block: usize,
 }
 
-/// No kernel of the library comes near it.
+/// High, since the parts pass their values through memory.
 pub(crate) const LONGEST_BLOCK: usize = 16_000;
 
 impl Plan {
@@ -119,6 +119,8 @@ pub(crate) struct Tiling {
     pub(crate) minor_chunk: Option<u64>,
     /// Whether vectors that are read straight from memory are fetched a chunk of the depth ahead.
     pub(crate) prefetches_streams: bool,
+    /// Whether each [window](super::window) is read from a padded copy. Then nothing is packed.
+    pub(crate) copies_patches: bool,
     /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.
     pub(crate) panel_operand: Option<Value>,
     /// The `bf16` values that the panel's and the strip's operands are cast from, to multiply in pairs instead.

@@ -3,8 +3,10 @@
 use tegula_ir::{BinaryOp, CompareOp, DType, Elementwise, ReduceOp, UnaryOp, Value};
 
 use super::dims::{Dim, axes, joined, volume};
+use super::loads::shape_of;
 use super::{Generator, Tile};
 use crate::chance::Chance;
+use crate::contents::Contents;
 use crate::contents::SMALL;
 
 /// Two sums of whole numbers below this still add up exactly in `f32`.
@@ -21,6 +23,29 @@ impl Generator<'_> {
         let op = self.reduce_op(dtype);
         let operand = self.operand_of(op, dtype, &joined(dims, &reduced), depth);
         self.reduce(op, operand, &reduced)
+    }
+
+    /// A reduction over a window that slides over a tensor and past its borders.
+    pub(super) fn filter(&mut self, dtype: DType, dims: &[Dim], _depth: u32) -> Tile {
+        if dims.is_empty() {
+            return self.load(dtype, dims);
+        }
+        let count = self.rng.usize(1..=dims.len().min(2));
+        let taps = self.inner_dims(count, dims, self.room(dims));
+        let mut coordinates: Vec<_> = dims.iter().map(|&dim| self.coordinate(dim)).collect();
+        for (coordinate, tap) in coordinates.iter_mut().rev().zip(&taps) {
+            let (position, dilation) = (self.builder.index(tap.axis), self.rng.pick(&[1, 1, -1, 2]));
+            let (moved, padding) =
+                (self.with_literal(BinaryOp::Mul, position, dilation), self.rng.i64(-2..4));
+            let moved = self.with_literal(BinaryOp::Sub, moved, padding);
+            coordinate.index = self.builder.binary(BinaryOp::Add, coordinate.index, moved);
+        }
+        self.limit_rank(&mut coordinates);
+        let tensor = self.input(dtype, &shape_of(&coordinates), Contents::Small);
+        let fill = self.rng.percent(30).then(|| self.scalar(dtype));
+        let (window, op) = (self.read(&tensor, &coordinates, None, fill), self.reduce_op(dtype));
+        let window = self.spread(window, &joined(dims, &taps));
+        self.reduce(op, window, &taps)
     }
 
     /// A tile mixed with a reduction of itself, as in a softmax.

@@ -44,7 +44,7 @@ impl<'a> Generator<'a> {
         let can_grow = u32::from(self.room(dims) >= 2 && dims.len() < 5);
         let can_combine = u32::from(dims.iter().any(|dim| dim.is_stable));
         let can_fold = can_grow * self.weight(Feature::Reductions, 1);
-        let choices: [(u32, Production<'a>); 15] = [
+        let choices: [(u32, Production<'a>); 16] = [
             (50, Self::elementwise),
             (can_grow * self.weight(Feature::Reductions, 12), Self::reduction),
             (can_combine * self.weight(Feature::Reductions, 10), Self::against_own_reduction),
@@ -53,6 +53,7 @@ impl<'a> Generator<'a> {
             (can_fold * self.weight(Feature::Serial, 7), Self::fold),
             (can_grow * self.weight(Feature::Serial, 6), Self::recurrence),
             (can_fold * self.weight(Feature::Spans, 3), Self::windowed_sum),
+            (can_fold * self.weight(Feature::Indexing, 5), Self::filter),
             (self.weight(Feature::Conditions, 4), Self::branch),
             (can_grow * self.weight(Feature::Folds, 7), Self::fold_in_runs),
             (self.weight(Feature::Random, 1), Self::random),

@@ -104,6 +104,25 @@ fn a_window_slides_over_the_border_and_the_interior() {
 }
 
 #[test]
+fn a_pooling_window_reads_its_fill_beyond_the_border() {
+    #[kernel]
+    fn pool(x: &[f32; (c, m, n)], y: &mut [f32; (c, m, n)], side: i64) {
+        let (r, s) = (axis(side), axis(side));
+        parallel((c, m, n), |(l, i, j)| {
+            y.store((l, i, j), x.load_or((l, i - 2 * r + 1, j + s - 2), -9.0).min((r, s)))
+        });
+    }
+
+    for (shape, side) in [([2, 13, 37], 3), ([1, 101, 300], 2), ([3, 3, 5], 7)] {
+        assert_devices_agree(|device| {
+            let mut y = Tensor::zeros(device, shape)?;
+            pool(&integers(device, shape), &mut y, side)?;
+            y.to_vec()
+        });
+    }
+}
+
+#[test]
 fn a_long_chain_of_reductions_over_a_long_axis_compiles() {
     #[kernel]
     fn lower(x: &[f32; n], y: &mut [f32; n]) {

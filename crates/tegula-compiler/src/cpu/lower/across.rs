@@ -98,7 +98,13 @@ impl<'a> Lowering<'a> {
                     Chunk { is_fresh, is_last, panels: None },
                     &mut |this, cursor, mut chunk| {
                         chunk.panels = panel_operand.map(|operand| this.pack_panels(&nest, operand, cursor));
-                        this.for_each(&sharing, cursor, |this, cursor| this.strips(&nest, &chunk, cursor));
+                        let patches =
+                            if tiling.copies_patches { this.patches(&nest, cursor) } else { Vec::new() };
+                        this.with_bindings(patches, |this| {
+                            this.for_each(&sharing, cursor, |this, cursor| {
+                                this.strips(&nest, &chunk, cursor)
+                            });
+                        });
                     },
                 );
             });

@@ -19,6 +19,7 @@ mod loops;
 mod order;
 mod packed;
 mod pairs;
+mod patch;
 mod prefetch;
 mod rows;
 mod scan;

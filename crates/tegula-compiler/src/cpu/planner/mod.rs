@@ -13,6 +13,7 @@ mod rearrangements;
 mod stages;
 mod storage;
 mod tiling;
+mod windows;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 pub(super) use describe::describe;

@@ -43,10 +43,9 @@ impl Planner<'_> {
                 let mut tiling = self.tile(id, &terms, (lane, depth), region);
                 if vary {
                     self.vary_tiling(&mut tiling);
-                    if self.as_product(op).is_some()
-                        && tiling.panel_operand.is_none()
-                        && tiling.strip_operand.is_none()
-                    {
+                    if self.as_product(op).is_none() {
+                        tiling.copies_patches = self.choices.pick(tiling.copies_patches, &[true, false]);
+                    } else if tiling.panel_operand.is_none() && tiling.strip_operand.is_none() {
                         tiling.depth_runs = self.choices.pick(tiling.depth_runs, &[1, 2, 5]);
                     }
                 }
@@ -127,6 +126,8 @@ impl Planner<'_> {
                 .max_by_key(|&axis| lengths.estimate(axis)),
             None => self.sharing_axes(terms, &kept, lane).first().copied(),
         };
+        let sliding = self.sliding_axis(terms, &kept, lane).filter(|_| rows.is_none());
+        let rows = rows.or(sliding);
         let row_count = rows.map_or(1, |rows| lengths.estimate(rows));
         let width = u64::from(lanes_for(isa, element_bytes as usize));
         let accumulators = match product.filter(|_| roles.is_some()).map(|product| product.extra_slots) {
@@ -173,6 +174,7 @@ impl Planner<'_> {
             depth_runs: 1,
             minor_chunk: None,
             prefetches_streams: false,
+            copies_patches: false,
             panel_operand: None,
             pairs: None,
             strip_operand: None,
@@ -182,6 +184,7 @@ impl Planner<'_> {
         let streamed = if streams { Tiling { depth_chunk, prefetches_streams, ..tiling } } else { tiling };
         let Some(Roles { vector, scalar }) = roles else {
             let tiling = if rows.is_none() { streamed } else { tiling };
+            let tiling = Tiling { copies_patches: self.repays_patches(terms, op, lane), ..tiling };
             return Tiling { depth_chunk: self.decide_depth(id, depth, tiling.depth_chunk), ..tiling };
         };
 
