@@ -7,9 +7,9 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 import torch
@@ -161,10 +161,10 @@ class Cpu:
 
     def measure_machine(self) -> Machine:
         large = CACHES_IN_MEMORY_COPY * cache_bytes()
-        packages = ("tegula", "llvmlite", "torch", "numpy")
+        packages = (tegula, llvmlite, torch, np)
         return Machine(
             description=describe(),
-            versions=", ".join(f"{name} {version(name)}" for name in packages),
+            versions=", ".join(f"{package.__name__} {package.__version__}" for package in packages),
             cache_bytes=cache_bytes(),
             memory_bandwidth=large / cpu_sample(fastest_copy(large)).seconds,
             peak_flops=peak_flops(),

@@ -3,7 +3,6 @@
 import inspect
 import pickle
 import re
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +81,7 @@ def test_the_public_names() -> None:
 
     assert public(tegula) - {"bool", "distributed", "torch"} == set(tegula.__all__) - {"__version__"}
     assert public(tegula.kernels) == set(tegula.kernels.__all__)
-    assert tegula.__version__ == version("tegula")
+    assert f'\nversion = "{tegula.__version__}"\n' in (Path(__file__).parents[2] / "Cargo.toml").read_text()
 
 
 def test_the_stubs_match_the_catalogue() -> None:
