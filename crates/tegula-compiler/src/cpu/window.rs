@@ -47,4 +47,12 @@ impl<'a> Window<'a> {
         dimensions.push(along);
         (slides && is_plain).then_some(Self { access, fill: *fill, dimensions })
     }
+
+    /// Whether a step along either axis leads to the same element, further on in the patch.
+    pub(super) fn moves_alike(&self, axes: [Axis; 2]) -> bool {
+        self.dimensions.iter().any(|dimension| {
+            let slope = |axis| dimension.slopes.iter().find(|slope| slope.0 == axis).map(|slope| slope.1);
+            slope(axes[0]) > Some(0) && slope(axes[0]) == slope(axes[1])
+        })
+    }
 }

@@ -47,6 +47,8 @@ pub(super) struct Chunk {
     pub(super) is_fresh: Reg,
     pub(super) is_last: Reg,
     pub(super) panels: Option<Panels>,
+    /// A window whose vectors each row of a tile takes from the next row, a step of the depth later.
+    pub(super) passed_on: Option<Value>,
 }
 
 /// An operand, packed so that each tile reads one run of memory.
@@ -95,12 +97,11 @@ impl<'a> Lowering<'a> {
                 this.for_chunks(
                     &nest.chunked,
                     &cursor,
-                    Chunk { is_fresh, is_last, panels: None },
+                    Chunk { is_fresh, is_last, panels: None, passed_on: None },
                     &mut |this, cursor, mut chunk| {
                         chunk.panels = panel_operand.map(|operand| this.pack_panels(&nest, operand, cursor));
-                        let patches =
-                            if tiling.copies_patches { this.patches(&nest, cursor) } else { Vec::new() };
-                        this.with_bindings(patches, |this| {
+                        this.with_patches(&nest, cursor, |this, passed_on| {
+                            chunk.passed_on = passed_on;
                             this.for_each(&sharing, cursor, |this, cursor| {
                                 this.strips(&nest, &chunk, cursor)
                             });
@@ -212,7 +213,7 @@ impl<'a> Lowering<'a> {
                     this.code.and(so_far, is_at_limit)
                 },
             );
-            this.for_chunks(rest, &window, Chunk { is_fresh, is_last, panels: None }, body);
+            this.for_chunks(rest, &window, Chunk { is_fresh, is_last, panels: None, passed_on: None }, body);
         });
     }
 

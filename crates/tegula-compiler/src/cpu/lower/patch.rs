@@ -9,6 +9,7 @@ use super::buffer::{Buffer, CACHE_LINE, ROW_PADDING, dense_strides, saturating_p
 use super::cursor::Cursor;
 use super::evaluate::{Elements, Evaluated};
 use super::{Binding, Lowering};
+use crate::cpu::plan::Tiling;
 use crate::cpu::window::{Dimension, Window};
 use crate::machine::{Control, Place, Reg};
 
@@ -25,21 +26,33 @@ struct Side {
 }
 
 impl Lowering<'_> {
-    /// A buffer for each window among the fold's terms, over what the cursor has yet to visit.
-    pub(super) fn patches(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> Vec<(Value, Binding)> {
-        let mut patches = Vec::new();
-        for value in self.inputs(nest.fold.terms.clone()) {
+    /// Runs `body` with a buffer for each window among the fold's terms, over what the cursor has yet to visit.
+    /// It gets a window that a tile's rows can pass on to each other, if there is one.
+    pub(super) fn with_patches(
+        &mut self,
+        nest: &Nest<'_>,
+        cursor: &Cursor,
+        body: impl FnOnce(&mut Self, Option<Value>),
+    ) {
+        let Tiling { rows, depth, tile_rows, copies_patches, .. } = *nest.tiling;
+        let (mut patches, mut passed_on) = (Vec::new(), None);
+        for value in if copies_patches { self.inputs(nest.fold.terms.clone()) } else { Vec::new() } {
             let window = Window::of(self.survey, value, nest.lane, &nest.fold.removed);
-            if let Some(window) = window.filter(|_| self.computed(value).is_some()) {
-                patches.push((value, Binding::Buffer(self.patch(nest, value, &window, cursor))));
+            let Some(window) = window.filter(|_| self.computed(value).is_some()) else { continue };
+            patches.push((value, Binding::Buffer(self.patch(nest, value, &window, cursor))));
+            // Rows past the end would spoil a side output.
+            let may_pass_on = tile_rows > 1 && nest.fold.side_outputs.is_empty();
+            if may_pass_on && rows.is_some_and(|rows| window.moves_alike([rows, depth])) {
+                passed_on = Some(value);
             }
         }
-        patches
+        self.with_bindings(patches, |this| body(this, passed_on));
     }
 
     /// The axes of one dimension step through the same elements of the buffer.
     fn patch(&mut self, nest: &Nest<'_>, value: Value, window: &Window<'_>, cursor: &Cursor) -> Buffer {
-        let sides = Vec::from_iter(window.dimensions.iter().map(|dimension| self.side(dimension, cursor)));
+        let sides =
+            Vec::from_iter(window.dimensions.iter().map(|dimension| self.side(nest, dimension, cursor)));
         let (dtype, last) = (self.kernel.dtype(value), sides.len() - 1);
         let element = self.code.int(dtype.bytes() as i64);
         let row = saturating_product(&mut self.code, sides[last].capacity, element);
@@ -80,7 +93,7 @@ impl Lowering<'_> {
         Buffer { base: self.indexed(start, &to_origin), dtype, strides }
     }
 
-    fn side(&mut self, dimension: &Dimension, cursor: &Cursor) -> Side {
+    fn side(&mut self, nest: &Nest<'_>, dimension: &Dimension, cursor: &Cursor) -> Side {
         let (mut length, mut capacity) = (self.code.int(1), self.code.int(1));
         let (mut least, mut corner) = (cursor.clone(), Vec::new());
         for &(axis, slope) in dimension.slopes.iter().filter(|&&(axis, _)| cursor.fixed(axis).is_none()) {
@@ -94,6 +107,9 @@ impl Lowering<'_> {
             let covered = self.code.mul(steps, pace);
             length = self.code.add(length, covered);
             let most = self.capacity(axis, cursor.window_size(axis));
+            // The last tile may read whole rows past the end.
+            let excess = if Some(axis) == nest.tiling.rows { nest.tiling.tile_rows } else { 0 };
+            let most = self.code.add_int(most, excess.into());
             let room = saturating_product(&mut self.code, most, pace);
             capacity = self.code.add(capacity, room);
         }

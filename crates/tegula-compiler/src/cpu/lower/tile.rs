@@ -1,6 +1,6 @@
 //! The innermost loop of a product or reduction: a tile of accumulators in registers.
 
-use tegula_ir::{AxisSet, OpId, OpKind, Value};
+use tegula_ir::{Axis, AxisSet, OpId, OpKind, Value};
 
 use super::across::{Chunk, Finish, Nest};
 use super::buffer::Buffer;
@@ -210,6 +210,12 @@ impl<'a> Lowering<'a> {
         let init = self.initial_state(fold, nest.width).repeat(cursors.len());
         let (depth, minor) = (nest.tiling.depth, fold.removed.without(nest.tiling.depth));
         let sums = self.fold_each(&minor, &cursors[0], init, &mut |this, outer, states| {
+            if let (Some(window), Some(rows)) = (tile.chunk.passed_on, nest.tiling.rows) {
+                let cursors = Vec::from_iter(cursors.iter().map(|cursor| {
+                    minor.iter().fold(cursor.clone(), |cursor, axis| cursor.following(&outer, axis))
+                }));
+                return this.fold_passing_on(nest, (window, rows), &cursors, states);
+            }
             this.fold_depth(nest, &outer, states, &mut |this, inner, states| {
                 this.prefetch_next_rows(tile, &inner);
                 this.prefetch_streams(nest, &inner, vectors.len());
@@ -236,7 +242,11 @@ impl<'a> Lowering<'a> {
             }
         });
 
-        let states: Vec<(&Cursor, &[Reg])> = cursors.iter().zip(totals.chunks(parts)).collect();
+        let mut states: Vec<(&Cursor, &[Reg])> = cursors.iter().zip(totals.chunks(parts)).collect();
+        if tile.chunk.passed_on.is_some() {
+            // The repeats of a last row have seen rows that do not exist, so the row itself must overwrite them.
+            states.reverse();
+        }
         let Some((store, is_direct)) =
             tile.direct.filter(|_| vectors.len() == nest.tiling.tile_vectors as usize)
         else {
@@ -250,6 +260,44 @@ impl<'a> Lowering<'a> {
             }
             Vec::new()
         });
+    }
+
+    /// Folds a chunk of the depth into `states`, and loads only the last row of `window` at each step.
+    fn fold_passing_on(
+        &mut self,
+        nest: &Nest<'_>,
+        (window, rows): (Value, Axis),
+        cursors: &[Cursor],
+        states: Vec<Reg>,
+    ) -> Vec<Reg> {
+        let (fold, depth, state_count) = (nest.fold, nest.tiling.depth, states.len());
+        let first_row = &cursors[..cursors.len() / nest.tiling.tile_rows as usize];
+        let read_row = |this: &mut Self, row: u32, position: Reg| {
+            let first = this.position(rows, &first_row[0]);
+            let row = this.code.add_int(first, row.into());
+            Vec::from_iter(
+                first_row
+                    .iter()
+                    .map(|vector| this.evaluate(window, &vector.at(rows, row).at(depth, position))),
+            )
+        };
+        let (start, last_row) = (self.range(depth, &cursors[0]).0, nest.tiling.tile_rows - 1);
+        let init =
+            states.into_iter().chain((0..last_row).flat_map(|row| read_row(self, row, start))).collect();
+        let mut carry = self.fold_depth(nest, &cursors[0], init, &mut |this, inner, carry| {
+            let position = this.position(depth, &inner);
+            let vectors = [&carry[state_count..], &read_row(this, last_row, position)].concat();
+            let step = |((cursor, state), &vector): ((&Cursor, &[Reg]), &Reg)| {
+                let cursor = cursor.at(depth, position);
+                this.with_binding(window, Binding::Register(vector), |this| {
+                    this.accumulate(fold, state, &cursor)
+                })
+            };
+            let states = cursors.iter().zip(carry.chunks(fold.state.len())).zip(&vectors).flat_map(step);
+            states.chain(vectors[first_row.len()..].iter().copied()).collect()
+        });
+        carry.truncate(state_count);
+        carry
     }
 
     /// Visits the cursor's chunk of the depth.

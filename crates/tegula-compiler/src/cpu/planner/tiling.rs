@@ -128,6 +128,10 @@ impl Planner<'_> {
         };
         let sliding = self.sliding_axis(terms, &kept, lane).filter(|_| rows.is_none());
         let rows = rows.or(sliding);
+        let copies_patches = roles.is_none() && self.repays_patches(terms, op, lane);
+        let passing_depth =
+            rows.filter(|_| copies_patches).and_then(|rows| self.passing_depth(terms, op, [lane, rows]));
+        let depth = passing_depth.unwrap_or(depth);
         let row_count = rows.map_or(1, |rows| lengths.estimate(rows));
         let width = u64::from(lanes_for(isa, element_bytes as usize));
         let accumulators = match product.filter(|_| roles.is_some()).map(|product| product.extra_slots) {
@@ -142,6 +146,9 @@ impl Planner<'_> {
         // A small product loses more to the ragged edges of a large tile than it gains from its size.
         let shape = if is_small && accumulators >= 16 && vectors >= 2 {
             (8, 2)
+        } else if passing_depth.is_some() {
+            // Each accumulator has a vector of the window beside it.
+            tile_shape((isa.vector_registers() * 3 / 8).min(accumulators), row_count, 1)
         } else {
             tile_shape(accumulators, row_count, vectors)
         };
@@ -174,7 +181,7 @@ impl Planner<'_> {
             depth_runs: 1,
             minor_chunk: None,
             prefetches_streams: false,
-            copies_patches: false,
+            copies_patches,
             panel_operand: None,
             pairs: None,
             strip_operand: None,
@@ -184,7 +191,6 @@ impl Planner<'_> {
         let streamed = if streams { Tiling { depth_chunk, prefetches_streams, ..tiling } } else { tiling };
         let Some(Roles { vector, scalar }) = roles else {
             let tiling = if rows.is_none() { streamed } else { tiling };
-            let tiling = Tiling { copies_patches: self.repays_patches(terms, op, lane), ..tiling };
             return Tiling { depth_chunk: self.decide_depth(id, depth, tiling.depth_chunk), ..tiling };
         };
 

@@ -34,6 +34,14 @@ impl Planner<'_> {
         !windows.is_empty() && windows.iter().all(|window| self.repays_patch(window, &removed))
     }
 
+    /// The removed axis that moves a window as `rows` does. With it innermost, a tile's rows pass their vectors on.
+    pub(super) fn passing_depth(&self, terms: &[Value], op: &Op, [lane, rows]: [Axis; 2]) -> Option<Axis> {
+        let (removed, values) = (self.removed_axes(op), self.inputs(terms.iter().copied()));
+        let window =
+            values.iter().rev().find_map(|&value| Window::of(&self.survey, value, lane, &removed))?;
+        removed.iter().find(|&axis| window.moves_alike([rows, axis]))
+    }
+
     /// A patch also holds the elements that steps of more than one skip.
     fn repays_patch(&self, window: &Window<'_>, removed: &AxisSet) -> bool {
         let shared = window.dimensions.iter().filter(|dimension| dimension.slopes.len() > 1);
