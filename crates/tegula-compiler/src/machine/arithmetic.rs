@@ -225,11 +225,17 @@ impl Arithmetic for Builder {
         })
     }
 
+    fn underflows_slowly(&self) -> bool {
+        matches!(self.processor, Processor::Cpu { underflows_slowly: true, .. })
+    }
+
     fn scale_by_power_of_two(&mut self, x: Reg, n: Reg) -> Option<Reg> {
         let lanes = self.lanes(x).max(self.lanes(n));
-        (self.processor == Processor::Cpu { scales_by_power_of_two: true } && lanes >= 4).then(|| {
-            let (x, n) = (self.splat(x, lanes), self.splat(n, lanes));
-            self.define(self.type_of(x), Expr::ScaleByPowerOfTwo(x, n))
-        })
+        (matches!(self.processor, Processor::Cpu { scales_by_power_of_two: true, .. }) && lanes >= 4).then(
+            || {
+                let (x, n) = (self.splat(x, lanes), self.splat(n, lanes));
+                self.define(self.type_of(x), Expr::ScaleByPowerOfTwo(x, n))
+            },
+        )
     }
 }

@@ -26,6 +26,8 @@ pub(crate) enum Processor {
     Cpu {
         /// Whether it has an instruction for [`Expr::ScaleByPowerOfTwo`].
         scales_by_power_of_two: bool,
+        /// Intel's cores do, and x86 code may run on one.
+        underflows_slowly: bool,
     },
     Gpu {
         /// Whether it promises only what WGSL does. Its addresses then have 32 bits.

@@ -38,6 +38,11 @@ pub trait Arithmetic {
         None
     }
 
+    /// Whether an operation that underflows, even to zero, may take a hundred times as long.
+    fn underflows_slowly(&self) -> bool {
+        false
+    }
+
     /// `1 / x` rounded once, if there is a faster way than dividing when both are normal or NaN.
     fn normal_reciprocal(&mut self, _x: Self::Value) -> Option<Self::Value> {
         None

@@ -161,6 +161,11 @@ impl<'a, A: Arithmetic> Term<'a, A> {
         Some(Self { value, ..self })
     }
 
+    #[inline]
+    pub(super) fn underflows_slowly(self) -> bool {
+        self.arithmetic.borrow().underflows_slowly()
+    }
+
     /// `1 / self`, where both are normal or NaN.
     #[inline]
     pub(super) fn normal_reciprocal(self) -> Self {
@@ -175,6 +180,15 @@ impl<A: Arithmetic> ops::Neg for Term<'_, A> {
     #[inline]
     fn neg(self) -> Self {
         self.apply(Elementwise::Unary(UnaryOp::Neg), [self])
+    }
+}
+
+impl<A: Arithmetic> ops::Not for Term<'_, A> {
+    type Output = Self;
+
+    #[inline]
+    fn not(self) -> Self {
+        self.apply(Elementwise::Unary(UnaryOp::Not), [self])
     }
 }
 

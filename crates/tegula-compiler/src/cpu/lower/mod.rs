@@ -76,7 +76,10 @@ enum Binding {
 }
 
 pub(super) fn lower(survey: &Survey<'_>, plan: &Plan, target: &Target) -> Program {
-    let processor = Processor::Cpu { scales_by_power_of_two: target.isa == Isa::Avx512 };
+    let processor = Processor::Cpu {
+        scales_by_power_of_two: target.isa == Isa::Avx512,
+        underflows_slowly: target.isa != Isa::Neon,
+    };
     let (mut code, params) = Builder::new(processor, &[Type::Pointer; 2]);
     let (words, services) = (params[0], params[1]);
     let threads = load_field(&mut code, services, THREADS_OFFSET, Type::scalar(DType::I64));

@@ -23,8 +23,10 @@ pub(super) fn binder(signature: &Signature, extent: usize) -> (usize, usize) {
 }
 
 pub(super) fn lower(signature: &Signature, steps: &[Step], results: &[Value]) -> Program {
-    let (mut code, params) =
-        Builder::new(Processor::Cpu { scales_by_power_of_two: false }, &[Type::Pointer; 2]);
+    let (mut code, params) = Builder::new(
+        Processor::Cpu { scales_by_power_of_two: false, underflows_slowly: false },
+        &[Type::Pointer; 2],
+    );
     let (input, output) = (params[0], params[1]);
     let read = |code: &mut Builder, parameter: usize, word: usize, dtype: DType| {
         let place = word_at(code, input, first_word(signature, parameter) + word);

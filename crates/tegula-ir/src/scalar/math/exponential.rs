@@ -12,21 +12,39 @@ use crate::scalar::term::Term;
 
 /// `e^x`, within 1 ULP. In `f32` it takes 18 operations, or 13 with an instruction that scales.
 pub(super) fn exp<A: Arithmetic>(x: Term<A>) -> Term<A> {
-    let limit = binary_limit(x) / LOG2_E;
-    let x = x.clamp(-limit, limit);
-    let exponent = Exponent::nearest_to_product(x, LOG2_E, Reach::Extended);
-    let whole = exponent.value();
-    let rest = add_multiple_of_ln_2(x, whole, -1.0);
-    exponent.scale(EXP.at(rest).mul_add(rest, 1.0).mul_add(rest, 1.0), whole)
+    within_reach(x, LOG2_E, |x| {
+        let exponent = Exponent::nearest_to_product(x, LOG2_E, Reach::Extended);
+        let whole = exponent.value();
+        let rest = add_multiple_of_ln_2(x, whole, -1.0);
+        exponent.scale(EXP.at(rest).mul_add(rest, 1.0).mul_add(rest, 1.0), whole)
+    })
 }
 
 /// `2^x`, within 1 ULP, and exact for integers.
 pub(super) fn exp2<A: Arithmetic>(x: Term<A>) -> Term<A> {
-    let x = x.clamp(-binary_limit(x), binary_limit(x));
-    let exponent = Exponent::nearest(x, Reach::Extended);
-    let whole = exponent.value();
-    let rest = x - whole;
-    exponent.scale(EXP2.at(rest).mul_add(rest, 1.0), whole)
+    within_reach(x, 1.0, |x| {
+        let exponent = Exponent::nearest(x, Reach::Extended);
+        let whole = exponent.value();
+        let rest = x - whole;
+        exponent.scale(EXP2.at(rest).mul_add(rest, 1.0), whole)
+    })
+}
+
+/// `power(x)`, which is `2^(x · factor)` but takes only arguments within [`binary_limit`].
+#[inline]
+fn within_reach<'a, A: Arithmetic>(
+    x: Term<'a, A>,
+    factor: f64,
+    power: impl FnOnce(Term<'a, A>) -> Term<'a, A>,
+) -> Term<'a, A> {
+    let limit = binary_limit(x) / factor;
+    if !x.underflows_slowly() {
+        return power(x.clamp(-limit, limit));
+    }
+    // Masked scores are −∞, and there are many. With the test this way round, AVX-512 folds both choices into masks.
+    let least = -f64::from(x.format().bias + x.format().fraction_bits + 1) / factor;
+    let (counts, zero) = (!x.lt(least), x.literal(0.0));
+    zero.unless(counts, power(zero.unless(counts, x.minimum(limit))))
 }
 
 /// `2^x` in 12 operations, with a relative error under 2⁻²² and exact for integers. A subnormal result becomes
@@ -66,8 +84,6 @@ pub(super) fn add_multiple_of_ln_2<'a, A: Arithmetic>(
 }
 
 /// An exponent far past both overflow and underflow, yet within reach of [`Exponent::scale`].
-///
-/// Masked scores are −∞. Keeping them far from the subnormal range spares processors a slow path.
 #[inline]
 pub(super) fn binary_limit<A: Arithmetic>(x: Term<A>) -> f64 {
     f64::from(2 * x.format().bias - 14)
