@@ -104,6 +104,22 @@ fn a_window_slides_over_the_border_and_the_interior() {
 }
 
 #[test]
+fn a_skinny_product_stores_the_tiles_that_cross_its_operands_border() {
+    #[kernel]
+    fn shifted(a: &[f32; (m, k)], b: &[f32; (k, n)], c: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| c.store((i, j), dot(a.load((i, k)), b.load((k, j - 1)), k)));
+    }
+
+    for rows in [1, 3] {
+        assert_devices_agree(|device| {
+            let mut c = Tensor::zeros(device, [rows, 512])?;
+            shifted(&integers(device, [rows, 9]), &integers(device, [9, 512]), &mut c)?;
+            c.to_vec()
+        });
+    }
+}
+
+#[test]
 fn a_pooling_window_reads_its_fill_beyond_the_border() {
     #[kernel]
     fn pool(x: &[f32; (c, m, n)], y: &mut [f32; (c, m, n)], side: i64) {

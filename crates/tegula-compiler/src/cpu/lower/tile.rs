@@ -35,18 +35,23 @@ impl<'a> Lowering<'a> {
             Finish::Keep(result) => result.clone(),
             Finish::Store(buffer, _) => self.anchor(buffer, cursor),
         };
-        let (direct, next_rows) =
-            (self.direct_store(nest, chunk, cursor), self.next_rows(nest, chunk, cursor));
-        let tile = Tile { nest, chunk, finished, direct, next_rows };
-        self.prefetch_totals(nest, chunk, cursor);
         let panel = chunk
             .panels
             .as_ref()
             .map(|panels| (panels.operand, Binding::Buffer(self.panel(nest, panels, cursor))));
-        self.with_bindings(panel.into_iter().collect(), |this| this.cover_lanes(&tile, cursor));
+        let (direct, next_rows) =
+            (self.direct_store(nest, chunk, cursor), self.next_rows(nest, chunk, cursor));
+        let mut tile = Tile { nest, chunk, finished, direct, next_rows };
+        self.prefetch_totals(nest, chunk, cursor);
+        self.with_bindings(panel.into_iter().collect(), |this| {
+            let (inside, is_inside) = this.bounds_over_tile(nest, cursor);
+            // A tile that crosses a tensor's border goes a vector at a time, through the buffer.
+            tile.direct = direct.map(|(store, is_direct)| (store, this.code.and(is_direct, is_inside)));
+            this.cover_lanes(&tile, (inside, is_inside), cursor);
+        });
 
         let Finish::Store(_, store) = nest.finish else { return };
-        let is_pending = direct.map(|(_, is_direct)| self.code.not(is_direct));
+        let is_pending = tile.direct.map(|(_, is_direct)| self.code.not(is_direct));
         let is_pending =
             is_pending.map_or(chunk.is_last, |is_pending| self.code.and(chunk.is_last, is_pending));
         self.when(is_pending, |this| {
@@ -58,11 +63,10 @@ impl<'a> Lowering<'a> {
         });
     }
 
-    fn cover_lanes(&mut self, tile: &Tile<'_>, cursor: &Cursor) {
+    fn cover_lanes(&mut self, tile: &Tile<'_>, (inside, is_inside): (Bounds, Reg), cursor: &Cursor) {
         let nest = tile.nest;
         let (mut position, end) = self.range(nest.lane, cursor);
         let is_padded = self.reads_only_padded(nest);
-        let (inside, is_inside) = self.bounds_over_tile(nest, cursor);
         // Lanes past the end are harmless if there is padding. Otherwise they need a mask, which is slow.
         let narrower: &[u32] = match is_padded {
             true if tile.chunk.panels.is_some() => &[2, 1],
