@@ -4,4 +4,4 @@
 
 use tegula_runtime::loader::Image;
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = Image::link(bytes, 1 << 32));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(Image::link(bytes, 1 << 32)));
