@@ -74,12 +74,21 @@ pub struct Options {
     pub features: Vec<Feature>,
     /// Whether to favour what matrix units and their pipelines handle. See [`products`](Self::products).
     pub favours_products: bool,
+    /// See [`Options::filters`].
+    pub favours_filters: bool,
 }
 
 impl Options {
     /// One small, shallow nest with only `features`. With none it is pointwise, on dense tensors.
     pub fn simple(features: &[Feature]) -> Self {
-        Self { work: 2_000, depth: 2, nests: 1, features: features.to_vec(), favours_products: false }
+        Self {
+            work: 2_000,
+            depth: 2,
+            nests: 1,
+            features: features.to_vec(),
+            favours_products: false,
+            favours_filters: false,
+        }
     }
 
     /// Every feature, at a size that varies with `seed`.
@@ -90,13 +99,27 @@ impl Options {
             3..=6 => (10_000, 2, 2),
             _ => (60_000, 2, 1),
         };
-        Self { work, depth, nests, features: Feature::ALL.to_vec(), favours_products: false }
+        Self {
+            work,
+            depth,
+            nests,
+            features: Feature::ALL.to_vec(),
+            favours_products: false,
+            favours_filters: false,
+        }
     }
 
     /// One nest around a product of `f16`, `bf16` or `f32`, or around two that are chained in a loop. Extents
     /// are mostly 8 to 300, and operands mostly plain loads of aligned tensors that are dense or transposed.
     pub fn products() -> Self {
         Self { work: 60_000, depth: 1, favours_products: true, ..Self::simple(Feature::ALL) }
+    }
+
+    /// Mostly reductions over windows that slide along two axes.
+    pub fn filters() -> Self {
+        let features =
+            [Feature::AllTypes, Feature::Layouts, Feature::Indexing, Feature::Reductions, Feature::Spans];
+        Self { work: 3_000, depth: 1, favours_filters: true, ..Self::simple(&features) }
     }
 
     #[must_use]

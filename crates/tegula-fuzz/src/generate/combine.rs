@@ -30,8 +30,11 @@ impl Generator<'_> {
         if dims.is_empty() {
             return self.load(dtype, dims);
         }
-        let count = self.rng.usize(1..=dims.len().min(2));
-        let taps = self.inner_dims(count, dims, self.room(dims));
+        let (count, room) = match self.options.favours_filters {
+            true => (dims.len().min(2), 30),
+            false => (self.rng.usize(1..=dims.len().min(2)), self.room(dims)),
+        };
+        let taps = self.inner_dims(count, dims, room);
         let mut coordinates: Vec<_> = dims.iter().map(|&dim| self.coordinate(dim)).collect();
         for (coordinate, tap) in coordinates.iter_mut().rev().zip(&taps) {
             let (position, dilation) = (self.builder.index(tap.axis), self.rng.pick(&[1, 1, -1, 2]));

@@ -53,7 +53,10 @@ impl<'a> Generator<'a> {
             (can_fold * self.weight(Feature::Serial, 7), Self::fold),
             (can_grow * self.weight(Feature::Serial, 6), Self::recurrence),
             (can_fold * self.weight(Feature::Spans, 3), Self::windowed_sum),
-            (can_fold * self.weight(Feature::Indexing, 5), Self::filter),
+            (
+                if self.options.favours_filters { 500 } else { can_fold * self.weight(Feature::Indexing, 5) },
+                Self::filter,
+            ),
             (self.weight(Feature::Conditions, 4), Self::branch),
             (can_grow * self.weight(Feature::Folds, 7), Self::fold_in_runs),
             (self.weight(Feature::Random, 1), Self::random),

@@ -65,7 +65,11 @@ fn check(isa: Isa, usual_seeds: Range<u64>) {
 fn case(seed: u64) -> Case {
     // Few of the usual cases have a product large enough to fill a register tile.
     let products = Options { work: 60_000, ..Options::simple(&[Mma, Serial, Layouts, AllTypes, Indexing]) };
-    if seed % 7 == 3 { Case::generate_with(seed, &products) } else { Case::generate(seed) }
+    match seed % 7 {
+        3 => Case::generate_with(seed, &products),
+        5 => Case::generate_with(seed, &Options::filters()),
+        _ => Case::generate(seed),
+    }
 }
 
 fn run(seed: u64, case: &Case, machine: &Machine, target: &Target) -> Result<(), String> {

@@ -27,7 +27,13 @@ pub(crate) fn check(
         });
         outcome.err()
     };
-    let failures = Vec::from_iter(seeds.filter_map(|seed| Some((seed, failure(seed, &case(seed))?))));
+    let (mut failures, mut refused) = (Vec::new(), Vec::new());
+    for seed in seeds {
+        match catch_unwind(AssertUnwindSafe(|| case(seed))) {
+            Ok(case) => failures.extend(failure(seed, &case).map(|report| (seed, report))),
+            Err(_) => refused.push(seed),
+        }
+    }
     if let Some((seed, simplest)) = failures.iter().min_by_key(|(_, report)| report.len()) {
         let headline =
             |(seed, report): &(u64, String)| format!("seed {seed}: {}\n", report.lines().next().unwrap());
@@ -39,6 +45,7 @@ pub(crate) fn check(
             failure(*seed, &shrunk).as_ref().unwrap_or(simplest)
         );
     }
+    assert!(refused.is_empty(), "the kernels of these seeds were refused: {refused:?}");
 }
 
 /// One seed in three favours the products that a GPU's matrix units take.
