@@ -62,6 +62,7 @@ impl Emitter<'_> {
             }
             UnaryOp::Floor => format!("floor({x})"),
             UnaryOp::Ceil => format!("ceil({x})"),
+            UnaryOp::RoundTiesEven if dtype == DType::F64 => format!("round_double({x})"),
             UnaryOp::RoundTiesEven => format!("round({x})"),
             UnaryOp::Sqrt => format!("sqrt({x})"),
         }

@@ -17,6 +17,13 @@ fn is_nan_f32(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
 }
 
+// Without AVX-512, lavapipe's `round` misplaces ties of `f64`, and passes over all beyond 2^24.
+fn round_double(x: f64) -> f64 {
+    let whole = rounded_double(abs(x) + 4503599627370496.0lf) - 4503599627370496.0lf;
+    let with_sign = bitcast<f64>(bitcast<u64>(whole) | (bitcast<u64>(x) & wide(0u, 0x80000000u)));
+    return select(x, with_sign, (high(bitcast<u64>(x)) & 0x7fffffffu) < 0x43300000u);
+}
+
 fn is_nan_f64(x: f64) -> bool {
     return (bitcast<u64>(x) << 1u) > 0xffe0000000000000lu;
 }
@@ -31,7 +38,7 @@ fn to_double(x: f32) -> f64 {
 
 fn from_double(x: f64) -> f32 {
     let upper = high(bitcast<u64>(x));
-    let subnormal = u32(round(abs(x) * 7.1362384635298e44lf)) | (upper & 0x80000000u);
+    let subnormal = u32(round_double(abs(x) * 7.1362384635298e44lf)) | (upper & 0x80000000u);
     return select(f32(x), bitcast<f32>(subnormal), (upper & 0x7fffffffu) < 0x38100000u);
 }
 
