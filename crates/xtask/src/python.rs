@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::process::{Outcome, run, succeeds};
+use crate::process::{Outcome, run, run_aside, succeeds};
 
 const DIRECTORY: &str = ".venv";
 const INTERPRETER: &str = ".venv/bin/python";
@@ -20,14 +20,21 @@ pub(crate) struct Python {
 }
 
 impl Python {
-    /// The command `python -m name`, for which `tegula` is the checkout's.
-    pub(crate) fn module(&mut self, name: &str) -> Outcome<Command> {
+    pub(crate) fn prepare(&mut self) -> Outcome {
         if !self.is_ready {
             // Most of PyTorch is never imported, so compiling its bytecode ahead would be wasted.
-            run(pip_install()?.arg("--no-compile").args(requirements()?))?;
+            run_aside(pip_install()?.arg("--no-compile").args(requirements()?))?;
             self.is_ready = true;
         }
+        Ok(())
+    }
+
+    /// The command `python -m name`, for which `tegula` is the checkout's.
+    pub(crate) fn module(&mut self, name: &str) -> Outcome<Command> {
+        self.prepare()?;
         let mut command = module(name);
+        // Tests start many interpreters, and each would compile PyTorch anew.
+        command.env_remove("PYTHONDONTWRITEBYTECODE");
         command.env("PYTHONPATH", env::current_dir().map_err(|error| error.to_string())?.join("python"));
         Ok(command)
     }
