@@ -57,7 +57,7 @@ fn outputs_are_written_in_place() -> Result<()> {
     for device in devices() {
         let (x, table) =
             (Tensor::new(&[1f32, 2.0, 3.0], &device)?, Tensor::zeros((2, 3), DType::F32, &device)?);
-        launch(&copy_first_kernel(), &[&x, &table.t()?.get(1)?], &[])?;
+        launch(&copy_first_kernel(), &[&x, &table.narrow(1, 1, 1)?.squeeze(1)?], &[])?;
         launch(&copy_first_kernel(), &[&x, &table.get(1)?.narrow(0, 3, 0)?], &[])?;
         assert_eq!(table.to_vec2::<f32>()?, [[0.0, 1.0, 0.0], [0.0, 2.0, 0.0]]);
     }
@@ -89,7 +89,7 @@ fn mistakes_are_errors() -> Result<()> {
         (launch(&kernel, &[&x, &x.copy()?], &[Arg::scalar(1)]), "expected 0 scalars"),
         (launch(&kernel, &[&x, &x.narrow(0, 1, 2)?], &[]), "share their storage"),
         (launch(&kernel, &[&x.to_dtype(DType::F64)?, &x], &[]), "`x` must be f32, but it is f64"),
-        (launch(&kernel, &[&x, &x.copy()?.get(0)?.broadcast_as(4)?], &[]), "with itself"),
+        (launch(&kernel, &[&x, &x.copy()?.get(0)?.broadcast_as(4)?], &[]), "repeated elements"),
         (launch(&kernel, &[&overhanging, &x], &[]), "`x` reaches beyond its storage"),
         (apply(&kernel, &[&x], &[]).map(drop), "do not decide the shape of `y`"),
         (

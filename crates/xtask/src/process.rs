@@ -36,7 +36,8 @@ fn run_with(command: &mut Command, wait: impl FnOnce(&mut Command) -> io::Result
     eprintln!("\n$ {line}");
     let start = Instant::now();
     let status = wait(command).map_err(|error| format!("cannot run `{line}`: {error}"))?;
-    eprintln!("({:.1?} for `{line:.60}`)", start.elapsed());
+    let arguments = line.split_once(' ').map_or("", |(_, arguments)| arguments);
+    eprintln!("({:.1?} for `{arguments:.60}`)", start.elapsed());
     if status.success() { Ok(()) } else { Err(format!("`{line}` failed ({status})")) }
 }
 
