@@ -53,6 +53,7 @@ pub fn plan<'a>(
 ) -> Result<Planned<'a>, Diagnostic> {
     let kernel = &rewrite::decide_conditions(kernel, class);
     let splitting = planner::splitting(target, &mut choices);
+    let merging = planner::merging(target, &mut choices);
     let least_aligned_work =
         choices.pick(if target.is_nvidia() { 1 << 28 } else { u64::MAX }, &[0, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [
@@ -66,6 +67,7 @@ pub fn plan<'a>(
             let spared = planner::large_products_of_loads(&Survey::new(kernel, class), least_work);
             rewrite::widen_small_floats(kernel, &spared);
         },
+        &|kernel| rewrite::merge_long_sorts(kernel, class, merging),
         &rewrite::remove_dead_code,
         &|kernel| {
             let pipelined = planner::pipelined_loops(&Survey::new(kernel, class), splitting);

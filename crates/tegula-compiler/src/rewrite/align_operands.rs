@@ -7,8 +7,7 @@
 use std::collections::BTreeMap;
 
 use tegula_ir::{
-    Access, AxisDef, AxisOrigin, AxisSet, DType, Kernel, OpId, OpKind, Region, Source, TensorDef, TensorId,
-    TensorRole,
+    Access, AxisDef, AxisOrigin, Kernel, OpId, OpKind, Region, Source, TensorDef, TensorId, TensorRole,
 };
 
 use super::edit::Appender;
@@ -111,7 +110,7 @@ fn copy_tensor(out: &mut Appender<'_>, source: TensorId, order: &[usize]) -> Ten
         let (name, end, origin) = (format!("{name}{dimension}"), shape[dimension], AxisOrigin::Whole);
         let span = body.kernel.axes.push(AxisDef { name, start, end, origin, location: location.clone() });
         let split = body.kernel.add_split(span, None, location.clone());
-        index[dimension] = body.value(OpKind::Index(split.block), DType::I64, AxisSet::of(split.block));
+        index[dimension] = body.positions(split.block);
         splits.push(split);
     }
     let access = Access { tensor: source, index: index.iter().copied().collect(), mask: None };

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use cranelift_entity::SecondaryMap;
 use tegula_ir::{
-    Access, AxisOrigin, AxisSet, DType, Elementwise, Kernel, Location, OpId, OpKind, Region, Scalar, Value,
-    Write,
+    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Kernel, Location,
+    OpId, OpKind, Region, Scalar, Source, Split, TensorDef, TensorId, TensorRole, Value, ValueDef, Write,
 };
 
 /// Replaces the operations of every region by what `rewrite` makes of them, inner regions first.
@@ -57,6 +57,10 @@ pub(crate) fn count_uses(kernel: &Kernel) -> SecondaryMap<Value, u32> {
     uses
 }
 
+pub(super) fn element_of(tensor: TensorId, index: impl IntoIterator<Item = Value>) -> Access {
+    Access { tensor, index: index.into_iter().collect(), mask: None }
+}
+
 /// Appends new operations to a list, all with one source location.
 pub(super) struct Appender<'a> {
     pub(super) kernel: &'a mut Kernel,
@@ -88,5 +92,94 @@ impl Appender<'_> {
         let dtype = op.result_dtype(self.kernel.dtype(operands[operands.len() - 1]));
         let axes = self.kernel.union_of_axes(operands.iter().copied());
         self.value(OpKind::Map(op, operands.into()), dtype, axes)
+    }
+
+    pub(super) fn size(&mut self, size: u64) -> Value {
+        self.constant(size.cast_signed())
+    }
+
+    pub(super) fn binary(&mut self, op: BinaryOp, left: Value, right: Value) -> Value {
+        self.map(Elementwise::Binary(op), &[left, right])
+    }
+
+    pub(super) fn compare(&mut self, op: CompareOp, left: Value, right: Value) -> Value {
+        self.map(Elementwise::Compare(op), &[left, right])
+    }
+
+    pub(super) fn cast(&mut self, value: Value, dtype: DType) -> Value {
+        self.map(Elementwise::Cast(dtype), &[value])
+    }
+
+    pub(super) fn div_ceil(&mut self, count: Value, size: Value) -> Value {
+        let one = self.size(1);
+        let padding = self.binary(BinaryOp::Sub, size, one);
+        let padded = self.binary(BinaryOp::Add, count, padding);
+        self.binary(BinaryOp::Div, padded, size)
+    }
+
+    pub(super) fn positions(&mut self, axis: Axis) -> Value {
+        self.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis))
+    }
+
+    pub(super) fn load(&mut self, access: Access, fill: Option<Value>) -> Value {
+        let (dtype, load) = (self.kernel.tensors[access.tensor].dtype, OpKind::Load { access, fill });
+        let axes = self.kernel.union_of_axes(load.operands());
+        self.value(load, dtype, axes)
+    }
+
+    /// Only among launch-uniform operations.
+    pub(super) fn whole_axis(&mut self, name: &str, end: Value) -> Axis {
+        let (name, start, location) = (name.to_owned(), self.size(0), self.location.clone());
+        self.kernel.axes.push(AxisDef { name, start, end, origin: AxisOrigin::Whole, location })
+    }
+
+    /// A new tensor with room for the whole of each axis.
+    pub(super) fn scratch(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        axes: impl IntoIterator<Item = Axis>,
+    ) -> TensorId {
+        let shape = axes.into_iter().map(|axis| self.kernel.axes[self.kernel.root(axis)].end).collect();
+        let (name, role, location) = (name.to_owned(), TensorRole::Scratch, self.location.clone());
+        self.kernel.tensors.push(TensorDef { name, dtype, role, shape, location })
+    }
+
+    /// A nest over axes in blocks of the given sizes.
+    pub(super) fn parallel<const N: usize>(
+        &mut self,
+        spans: [(Axis, u64); N],
+        body: impl FnOnce(&mut Appender<'_>, [Split; N]),
+    ) {
+        let splits = spans.map(|(span, size)| self.kernel.add_split(span, Some(size), self.location.clone()));
+        let mut region = Region::default();
+        body(
+            &mut Appender { kernel: self.kernel, ops: &mut region.ops, location: self.location.clone() },
+            splits,
+        );
+        self.effect(OpKind::Parallel { splits: splits.to_vec(), body: region });
+    }
+
+    /// A loop over each position of `span` from the last. The body gets the position and the carry.
+    pub(super) fn count_down<const N: usize>(
+        &mut self,
+        span: Axis,
+        init: [Value; N],
+        body: impl FnOnce(&mut Appender<'_>, Value, [Value; N]) -> [Value; N],
+    ) -> [Value; N] {
+        let (kernel, location) = (&mut *self.kernel, self.location.clone());
+        let split = kernel.add_split(span, Some(1), location.clone());
+        let types = init.map(|value| (kernel.dtype(value), kernel.axes_of(value).clone()));
+        let params = types
+            .clone()
+            .map(|(dtype, axes)| kernel.values.push(ValueDef { dtype, axes, source: Source::Carry }));
+        let (position, mut ops) = (kernel.axes[split.block].start, Vec::new());
+        let results =
+            body(&mut Appender { kernel, ops: &mut ops, location: location.clone() }, position, params);
+        let body = Region { params: params.to_vec(), ops, results: results.to_vec() };
+        let serial = OpKind::Serial { split, reverse: true, init: init.to_vec(), body, merge: None };
+        let id = kernel.add_op(serial, types, location);
+        self.ops.push(id);
+        std::array::from_fn(|place| kernel.ops[id].results[place])
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn unpack_bytes(kernel: &mut Kernel, class: &Class, keeps_subnormals:
                 OpKind::Load { access, fill } if original.tensors[access.tensor].dtype.is_packed() => {
                     let field = load_field(&mut before, &survey, access, fill);
                     fields.insert(original.ops[id].results[0], field);
-                    let low = before.map(Elementwise::Binary(BinaryOp::Shr), &[field.unit, field.shift]);
+                    let low = before.binary(BinaryOp::Shr, field.unit, field.shift);
                     let element = with_constant(&mut before, BinaryOp::And, low, 0xf);
                     Some(OpKind::Map(Elementwise::Cast(DType::U8), [element][..].into()))
                 }
@@ -78,7 +78,7 @@ fn load_field(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, f
         // The last byte of an odd length has a half that is outside the tensor.
         if !survey.is_within(index, length) {
             let inside = out.map(Elementwise::Compare(CompareOp::Lt), &[index, length]);
-            let both = access.mask.map(|mask| out.map(Elementwise::Binary(BinaryOp::And), &[mask, inside]));
+            let both = access.mask.map(|mask| out.binary(BinaryOp::And, mask, inside));
             access.mask = both.or(Some(inside));
         }
         access.index[dimension] = with_constant(out, BinaryOp::Shr, index, per_unit.ilog2().into());
@@ -100,12 +100,12 @@ fn load_field(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, f
 fn widen_field(out: &mut Appender<'_>, Field { unit, shift }: Field) -> Value {
     let [word, shift] = [unit, shift].map(|part| out.map(Elementwise::Cast(DType::I32), &[part]));
     let top = out.constant(28_i32);
-    let distance = out.map(Elementwise::Binary(BinaryOp::Sub), &[top, shift]);
-    let on_top = out.map(Elementwise::Binary(BinaryOp::Shl), &[word, distance]);
+    let distance = out.binary(BinaryOp::Sub, top, shift);
+    let on_top = out.binary(BinaryOp::Shl, word, distance);
     let spread = with_constant(out, BinaryOp::Shr, on_top, 6);
     let bits = with_constant(out, BinaryOp::And, spread, 0x81c0_0000);
     let (small, scale) = (out.map(Elementwise::Bitcast(DType::F32), &[bits]), out.constant(2_f32.powi(126)));
-    out.map(Elementwise::Binary(BinaryOp::Mul), &[small, scale])
+    out.binary(BinaryOp::Mul, small, scale)
 }
 
 /// Makes each packed tensor one of bytes or words. Its length is divided just after the top level has worked it out.

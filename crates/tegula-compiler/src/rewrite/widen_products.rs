@@ -29,7 +29,7 @@ pub(super) fn widen_some_products(kernel: &mut Kernel, is_chosen: impl Fn(OpId) 
                     (false, _) => OpKind::Mma { a, b, acc },
                     (true, true) => OpKind::Map(Elementwise::MulAdd, [a, b, acc].into()),
                     (true, false) => {
-                        let product = before.map(Elementwise::Binary(BinaryOp::Mul), &[a, b]);
+                        let product = before.binary(BinaryOp::Mul, a, b);
                         OpKind::Map(Elementwise::Binary(BinaryOp::Add), [product, acc][..].into())
                     }
                 };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tegula_compiler::gpu::{self, Compiled, Dialect, LaunchState, Target};
 use tegula_compiler::{Packed, Packer};
-use tegula_fuzz::{Buffers, Case, Feature};
+use tegula_fuzz::{Buffers, Case, Feature, Options};
 use tegula_ir::{Argument, InterpretOptions};
 use tegula_runtime::Error;
 use tegula_runtime::cuda::{self, Buffer, Card, Function, Launch, Queue, TensorMap};
@@ -18,17 +18,25 @@ use crate::seeds::{self, options_of};
 
 #[test]
 fn simulated_sm_80_agrees_with_the_interpreter() {
-    check_simulated(tegula_sim::Options::sm_80(), 3000..3120);
+    check_simulated(tegula_sim::Options::sm_80(), 3000..3120, options_of);
 }
 
 #[test]
 fn simulated_sm_89_agrees_with_the_interpreter() {
-    check_simulated(tegula_sim::Options::sm_89(), 4000..4120);
+    check_simulated(tegula_sim::Options::sm_89(), 4000..4120, options_of);
 }
 
 #[test]
 fn simulated_sm_90_agrees_with_the_interpreter() {
-    check_simulated(tegula_sim::Options::sm_90(), 5000..5120);
+    check_simulated(tegula_sim::Options::sm_90(), 5000..5120, options_of);
+}
+
+/// Half of the random plans merge even short rows from chunks.
+#[test]
+fn simulated_sorts_agree_with_the_interpreter() {
+    use Feature::{AllTypes, Layouts, Memory, Rearranging, Reductions, Spans};
+    let options = Options::simple(&[Rearranging, AllTypes, Layouts, Memory, Reductions, Spans]);
+    check_simulated(tegula_sim::Options::sm_80(), 8000..8060, |_| Options { work: 400, ..options.clone() });
 }
 
 #[test]
@@ -41,7 +49,11 @@ fn a_card_agrees_when_planned_as_sm_80() {
     check_card(Some(80), 3000..3120);
 }
 
-fn check_simulated(options: tegula_sim::Options, usual_seeds: Range<u64>) {
+fn check_simulated(
+    options: tegula_sim::Options,
+    usual_seeds: Range<u64>,
+    options_of: impl Fn(u64) -> Options,
+) {
     let name = format!("sm_{}", options.capability);
     if !is_selected(&name) {
         return;

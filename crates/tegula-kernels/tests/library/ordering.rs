@@ -68,3 +68,10 @@ fn top_k_of_long_rows_is_shared_out() {
     check(f32::from, [4, (1 << 17) + 3], Some(8));
     check(bf16::from_f32, [1, (1 << 17) + 40], Some(50));
 }
+
+/// A GPU sorts chunks and merges them. Ties run across the chunks, and the last is short.
+#[test]
+fn long_rows_are_sorted_by_many_programs() {
+    check(bf16::from_f32, [4, 8200], None);
+    check(f32::from, [1, 9000], Some(1500));
+}

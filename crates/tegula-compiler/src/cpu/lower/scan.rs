@@ -5,7 +5,7 @@ use tegula_ir::{Axis, AxisSet, BinaryOp, Elementwise, OpId, OpKind, UnaryOp, Val
 use super::access::Streaming;
 use super::cursor::Cursor;
 use super::loops::LaneLoop;
-use super::sweep::Writes;
+use super::sweep::{Point, Writes};
 use super::{Binding, Destination, Lowering};
 use crate::machine::{Control, Reg};
 
@@ -64,6 +64,7 @@ impl<'a> Lowering<'a> {
         self.for_each(&others, &Cursor::default(), |this, cursor| {
             if lane == axis {
                 lanes.unroll = lanes.unroll.min(2);
+                this.unroll_to_lines(&scan.writes, &mut lanes, cursor);
                 return this.scan_in_lanes(&scan, &lanes, cursor);
             }
             this.lane_loop(&lanes, std::slice::from_ref(cursor), Vec::new(), &mut |this, vectors, carry| {
@@ -95,17 +96,21 @@ impl<'a> Lowering<'a> {
         let init = vec![self.code.splat(scan.identity, lanes.width)];
         if !scan.reverse {
             self.lane_loop(lanes, std::slice::from_ref(cursor), init, &mut |this, vectors, carry| {
-                vec![
-                    vectors
-                        .iter()
-                        .flatten()
-                        .fold(carry[0], |before, vector| this.scan_vector(scan, before, vector)),
-                ]
+                let (mut total, mut points) = (carry[0], Vec::new());
+                for vector in vectors.iter().flatten() {
+                    let (scanned, next) = this.scan_vector(scan, total, vector);
+                    points.push(this.point_of(scan, scanned, vector));
+                    total = next;
+                }
+                this.write_points(&scan.writes, &points);
+                vec![total]
             });
             return;
         }
         self.fold_vectors_backwards(lanes, cursor, init, |this, vector, carry| {
-            vec![this.scan_vector(scan, carry[0], vector)]
+            let (scanned, total) = this.scan_vector(scan, carry[0], vector);
+            this.deliver(scan, scanned, vector);
+            vec![total]
         });
     }
 
@@ -130,8 +135,8 @@ impl<'a> Lowering<'a> {
         });
     }
 
-    /// Scans one vector on from `before`, the total so far in every lane. Returns the next such total.
-    fn scan_vector(&mut self, scan: &Scan<'a>, before: Reg, cursor: &Cursor) -> Reg {
+    /// Scans one vector on from `before`, the total so far in every lane. Returns it, and the next such total.
+    fn scan_vector(&mut self, scan: &Scan<'a>, before: Reg, cursor: &Cursor) -> (Reg, Reg) {
         let width = cursor.width();
         let (elements, identity) =
             (self.evaluate(scan.operand, cursor), self.code.splat(scan.identity, width));
@@ -147,17 +152,19 @@ impl<'a> Lowering<'a> {
             local = self.code.binary(scan.combiner, earlier, local);
         }
         let scanned = self.code.binary(scan.combiner, before, local);
-        self.deliver(scan, scanned, cursor);
         // From `local`, so that only one operation a vector waits for the vector before.
         let total =
             self.code.shuffle(local, local, (0..width).map(|_| if scan.reverse { 0 } else { width - 1 }));
-        self.code.binary(scan.combiner, before, total)
+        (scanned, self.code.binary(scan.combiner, before, total))
     }
 
     fn deliver(&mut self, scan: &Scan<'a>, elements: Reg, cursor: &Cursor) {
-        self.with_binding(scan.result, Binding::Register(elements), |this| {
-            this.write_point(&scan.writes, cursor)
-        });
+        let point = self.point_of(scan, elements, cursor);
+        self.write_points(&scan.writes, &[point]);
+    }
+
+    fn point_of<'c>(&mut self, scan: &Scan<'a>, elements: Reg, cursor: &'c Cursor) -> Point<'c> {
+        self.with_binding(scan.result, Binding::Register(elements), |this| this.point(&scan.writes, cursor))
     }
 
     /// As far from the last position of `range` as `position` is from the first.

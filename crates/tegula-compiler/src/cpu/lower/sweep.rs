@@ -6,13 +6,16 @@ use tegula_ir::{Access, Axis, AxisSet, OpId, OpKind, TensorRole, Value};
 use super::access::Streaming;
 use super::buffer::Buffer;
 use super::cursor::Cursor;
+use super::evaluate::Evaluated;
 use super::loops::LaneLoop;
 use super::{Binding, Lowering};
+use crate::cpu::Isa;
 use crate::cpu::vectors::{self, RUN};
 use crate::survey::Step;
 
 /// Rows this long are worth a short first vector that aligns the others.
 const ALIGNED_ROW_BYTES: u64 = 2048;
+const LINE_BYTES: u32 = 64;
 const SHORT_ROW: u64 = 64;
 /// Rows this long have enough whole cache lines to stream.
 const STREAMED_ROW_BYTES: u64 = 256;
@@ -33,7 +36,17 @@ pub(super) struct Store<'a> {
     pub(super) streaming: Streaming,
 }
 
+/// What is to be written at a cursor.
+pub(super) struct Point<'c> {
+    cursor: &'c Cursor,
+    evaluated: Evaluated,
+}
+
 impl Writes<'_> {
+    pub(super) fn streams(&self) -> bool {
+        self.stores.iter().any(|store| store.streaming != Streaming::Never)
+    }
+
     pub(super) fn values(&self) -> Vec<Value> {
         let indices =
             self.stores.iter().flat_map(|store| store.access.index.iter().copied().chain(store.access.mask));
@@ -123,9 +136,14 @@ impl<'a> Lowering<'a> {
             lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);
             self.fetch_ahead(stage, &mut lanes);
         }
+        self.unroll_to_lines(writes, &mut lanes, cursor);
         self.for_each(&axes.without(lane), cursor, |this, row| {
             this.lane_loop(&lanes, std::slice::from_ref(row), Vec::new(), &mut |this, vectors, carry| {
-                vectors.iter().flatten().for_each(|vector| this.write_point(writes, vector));
+                let together = if writes.streams() { lanes.unroll } else { 1 };
+                for vectors in vectors.concat().chunks(together as usize) {
+                    let points = Vec::from_iter(vectors.iter().map(|vector| this.point(writes, vector)));
+                    this.write_points(writes, &points);
+                }
                 carry
             });
         });
@@ -189,15 +207,37 @@ impl<'a> Lowering<'a> {
             .sum()
     }
 
+    /// Makes each step of a loop that streams fill whole cache lines, to be written with nothing in between. On Zen 3, a
+    /// load from the same offset of another page, between two halves of a line, makes streaming slower than storing.
+    pub(super) fn unroll_to_lines(&self, writes: &Writes<'a>, lanes: &mut LaneLoop<'a>, cursor: &Cursor) {
+        for store in writes.stores.iter().filter(|store| store.streaming != Streaming::Never) {
+            let bytes = lanes.width * self.kernel.tensors[store.access.tensor].dtype.bytes() as u32;
+            lanes.unroll = lanes.unroll.next_multiple_of((LINE_BYTES / bytes).clamp(1, 4));
+            lanes.fit_to(cursor);
+        }
+    }
+
     pub(super) fn write_point(&mut self, writes: &Writes<'a>, cursor: &Cursor) {
-        let evaluated = self.evaluate_all(writes.values(), cursor);
+        let point = self.point(writes, cursor);
+        self.write_points(writes, &[point]);
+    }
+
+    pub(super) fn point<'c>(&mut self, writes: &Writes<'a>, cursor: &'c Cursor) -> Point<'c> {
+        Point { cursor, evaluated: self.evaluate_all(writes.values(), cursor) }
+    }
+
+    pub(super) fn write_points(&mut self, writes: &Writes<'a>, points: &[Point<'_>]) {
         for (value, buffer) in &writes.fills {
-            let elements = self.plain(evaluated[value], cursor);
-            self.write(buffer, cursor, elements);
+            for Point { cursor, evaluated } in points {
+                let elements = self.plain(evaluated[value], cursor);
+                self.write(buffer, cursor, elements);
+            }
         }
         for store in &writes.stores {
-            let elements = self.plain(evaluated[&store.value], cursor);
-            self.store(store.access, elements, &evaluated, cursor, store.streaming);
+            for Point { cursor, evaluated } in points {
+                let elements = self.plain(evaluated[&store.value], cursor);
+                self.store(store.access, elements, evaluated, cursor, store.streaming);
+            }
         }
     }
 
@@ -210,7 +250,9 @@ impl<'a> Lowering<'a> {
                 read.insert(access.tensor);
             }
         });
-        for (number, Store { access, streaming, .. }) in writes.stores.iter_mut().enumerate() {
+        // Two streams take Zen 3 up to eight times as long, if they are just ahead of the loads within their pages.
+        let most = if self.isa == Isa::Avx2 { 1 } else { usize::MAX };
+        for (number, Store { access, streaming, .. }) in writes.stores.iter_mut().enumerate().take(most) {
             let can_stream = self.plan.streaming
                 && self.kernel.tensors[access.tensor].role == TensorRole::Output
                 && !read.contains(access.tensor)

@@ -52,7 +52,7 @@ impl<'a> Lowering<'a> {
             && writes.fills.is_empty()
             && self.slots_along(&roots, lane) <= LIGHT_SLOTS;
         // Streamed lines are written whole, so the loads get the long runs. Otherwise the stores need them more.
-        let streams = writes.stores.iter().any(|store| store.streaming != Streaming::Never);
+        let streams = writes.streams();
         let [outer, inner] = if streams && is_light { [lane, grain] } else { [grain, lane] };
         let size = if is_light { side.into() } else { PANE };
         let visit = |this: &mut Self, cursor: &Cursor| {

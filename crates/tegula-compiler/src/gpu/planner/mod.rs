@@ -36,7 +36,7 @@ use super::Target;
 use super::outline::{Item, Nest, Step, outline};
 use super::plan::{NestPlan, Plan};
 use super::snapshots::{find_snapshots, stored_by};
-use crate::rewrite::Splitting;
+use crate::rewrite::{Merging, Splitting};
 use crate::survey::{Survey, cone};
 use crate::{Choices, parts};
 
@@ -69,6 +69,13 @@ pub(super) fn splitting(target: &Target, choices: &mut Choices) -> Splitting {
     let usual = parts::decide_chunks(choices, usual);
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };
     choices.pick(usual, &[usual, usual, eager(8), eager(64)])
+}
+
+pub(super) fn merging(target: &Target, choices: &mut Choices) -> Merging {
+    let longest_whole = target.max_threads() * blocks::MAX_PER_THREAD / 2;
+    let usual = Merging { longest_whole, chunk: longest_whole / 2, ways: 32 };
+    let eager = |chunk, ways| Merging { longest_whole: chunk, chunk, ways };
+    choices.pick(usual, &[usual, eager(2, 4), eager(8, 2)])
 }
 
 pub(super) fn plan(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tegula_ir::{
     Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind,
-    ReduceOp, Region, Scalar, Split, TensorDef, TensorId, TensorRole, Value,
+    ReduceOp, Region, Scalar, Split, TensorId, Value,
 };
 
 use crate::rewrite::cut::{Cut, values_along};
@@ -73,7 +73,7 @@ impl Chunks {
                 let zeros = out.value(OpKind::Broadcast(zero), dtype, kept.clone());
                 let [sums] = self.collect(out, [(OpKind::Mma { a, b, acc: zeros }, dtype)], &kept);
                 let sum = self.reduce(out, ReduceOp::Sum, &sums, dtype);
-                out.map(Elementwise::Binary(BinaryOp::Add), &[acc, sum])
+                out.binary(BinaryOp::Add, acc, sum)
             }
             OpKind::Reduce { op: reduction, .. } => {
                 let [totals] = self.collect(out, [(op.kind, dtype)], &kept);
@@ -94,7 +94,7 @@ impl Chunks {
         let (chunks, count, rows) =
             (out.kernel.axes[self.numbers].clone(), out.kernel.axes[ranks].end, axes.without(ranks));
         let mut uniform = Appender { kernel: out.kernel, ops: prologue, location: out.location.clone() };
-        let end = uniform.map(Elementwise::Binary(BinaryOp::Mul), &[chunks.end, count]);
+        let end = uniform.binary(BinaryOp::Mul, chunks.end, count);
         let candidates = out.kernel.axes.push(AxisDef { name: "candidates".to_owned(), end, ..chunks });
         let [best_keys, positions] =
             [dtype, DType::I64].map(|dtype| self.partials(out, dtype, &rows, candidates));
@@ -106,9 +106,9 @@ impl Chunks {
             let (zero, last) = (body.constant(0_i64), body.constant(ReduceOp::Min.identity(dtype)));
             let is_gap = body.map(Elementwise::Compare(CompareOp::Lt), &[index, zero]);
             let found = body.map(Elementwise::Select, &[is_gap, last, found]);
-            let first = body.map(Elementwise::Binary(BinaryOp::Mul), &[split.number, count]);
-            let rank = body.value(OpKind::Index(ranks), DType::I64, AxisSet::of(ranks));
-            let place = body.map(Elementwise::Binary(BinaryOp::Add), &[first, rank]);
+            let first = body.binary(BinaryOp::Mul, split.number, count);
+            let rank = body.positions(ranks);
+            let place = body.binary(BinaryOp::Add, first, rank);
             for (partials, value) in [(&best_keys, found), (&positions, index)] {
                 let access = partials.access(body, place);
                 body.store(access, value);
@@ -122,13 +122,10 @@ impl Chunks {
     }
 
     fn partials(&self, out: &mut Appender<'_>, dtype: DType, kept: &AxisSet, last: Axis) -> Partials {
-        let kernel = &mut *out.kernel;
         let apart = self.around.iter().filter(|split| !kept.contains(split.block));
         let axes = apart.clone().map(|split| split.span).chain(kept.iter()).chain([last]);
-        let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
-        let (name, role, location) = ("partial".to_owned(), TensorRole::Scratch, out.location.clone());
         Partials {
-            tensor: kernel.tensors.push(TensorDef { name, dtype, role, shape, location }),
+            tensor: out.scratch("partial", dtype, axes),
             programs: apart.map(|split| split.number).collect(),
             kept: kept.clone(),
         }
@@ -212,7 +209,7 @@ impl Chunks {
         let (carried, dtype) = (self.carried.get(&scan)?, body.kernel.dtype(scan));
         let Some(&OpKind::Scan { op, reverse, .. }) = body.kernel.definition(scan) else { return None };
         let step = body.constant(if reverse { 1_i64 } else { -1 });
-        let previous = body.map(Elementwise::Binary(BinaryOp::Add), &[split.number, step]);
+        let previous = body.binary(BinaryOp::Add, split.number, step);
         let exists =
             body.map(Elementwise::Compare(CompareOp::Lt), &[previous, body.kernel.axes[self.numbers].end]);
         let access = Access { mask: Some(exists), ..carried.access(body, previous) };
@@ -224,7 +221,7 @@ impl Chunks {
 
 impl Partials {
     fn load_all(&self, out: &mut Appender<'_>, last: Axis) -> (Access, Value) {
-        let numbers = out.value(OpKind::Index(last), DType::I64, AxisSet::of(last));
+        let numbers = out.positions(last);
         let (access, dtype) = (self.access(out, numbers), out.kernel.tensors[self.tensor].dtype);
         (
             access.clone(),
@@ -233,8 +230,7 @@ impl Partials {
     }
 
     fn access(&self, out: &mut Appender<'_>, chunk: Value) -> Access {
-        let positions =
-            self.kept.iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));
+        let positions = self.kept.iter().map(|axis| out.positions(axis));
         Access {
             tensor: self.tensor,
             index: self.programs.iter().copied().chain(positions).chain([chunk]).collect(),
@@ -247,9 +243,9 @@ impl Partials {
 fn number_chunks(out: &mut Appender<'_>, axis: Axis, size: u64, origin: AxisOrigin) -> Axis {
     let AxisDef { start, end, .. } = out.kernel.axes[axis];
     let [zero, padding, size] = [0, size - 1, size].map(|constant| out.constant(constant.cast_signed()));
-    let length = out.map(Elementwise::Binary(BinaryOp::Sub), &[end, start]);
-    let padded = out.map(Elementwise::Binary(BinaryOp::Add), &[length, padding]);
-    let count = out.map(Elementwise::Binary(BinaryOp::Div), &[padded, size]);
+    let length = out.binary(BinaryOp::Sub, end, start);
+    let padded = out.binary(BinaryOp::Add, length, padding);
+    let count = out.binary(BinaryOp::Div, padded, size);
     let (name, location) = ("chunks".to_owned(), out.location.clone());
     out.kernel.axes.push(AxisDef { name, start: zero, end: count, origin, location })
 }

@@ -16,13 +16,14 @@ use std::collections::HashMap;
 use cranelift_entity::EntitySet;
 use tegula_ir::{
     Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, Op, OpId, OpKind,
-    Region, Split, TensorDef, TensorId, TensorRole, Value,
+    Region, Split, TensorId, Value,
 };
 
 use super::{MAX_KEPT_AXES, SHARED_BLOCK, Splitting};
 use crate::Class;
 use crate::rewrite::copy::Copier;
 use crate::rewrite::edit::{Appender, count_uses, region_mut, replace_uses};
+use crate::rewrite::sites::{Additions, Site, rewrite_sites};
 use crate::survey::Survey;
 
 /// The elements that one carry of one run may have, over all programs.
@@ -35,12 +36,11 @@ const MAX_BLOCK: u64 = 1 << 32;
 pub(super) fn split_folds(kernel: &mut Kernel, class: &Class, splitting: Splitting) {
     let original = kernel.clone();
     let survey = Survey::new(&original, class);
-    let is_uniform =
-        |&id: &OpId| original.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
-    let (prologue, rest): (Vec<OpId>, Vec<OpId>) = original.body.ops.iter().copied().partition(is_uniform);
-    let mut cutter = Cutter { survey, splitting, prologue };
-    let rest = cutter.cut_among(kernel, &rest);
-    kernel.body.ops = [cutter.prologue, rest].concat();
+    let cutter = Cutter { survey, splitting };
+    rewrite_sites(kernel, &cutter.survey.lengths, &mut |kernel, site| {
+        let least = cutter.least_run(site).filter(|_| cutter.can_go_first(site))?;
+        Some(cutter.cut(kernel, site, least))
+    });
     for op in kernel.ops.values_mut() {
         if let OpKind::Serial { merge, .. } = &mut op.kind {
             *merge = None;
@@ -52,18 +52,6 @@ struct Cutter<'a> {
     /// Of the kernel before any fold was cut.
     survey: Survey<'a>,
     splitting: Splitting,
-    /// The launch-uniform operations.
-    prologue: Vec<OpId>,
-}
-
-/// A fold, and where it is.
-#[derive(Clone, Copy)]
-struct Site<'a> {
-    fold: OpId,
-    /// Those of the nest whose body holds it. None at the top level.
-    splits: &'a [Split],
-    /// What that body does before it.
-    before: &'a [OpId],
 }
 
 /// Where the runs leave one carry.
@@ -74,41 +62,10 @@ struct Partial {
 }
 
 impl Cutter<'_> {
-    /// Rewrites operations that run outside any nest.
-    fn cut_among(&mut self, kernel: &mut Kernel, old_ops: &[OpId]) -> Vec<OpId> {
-        let mut ops = Vec::new();
-        for &id in old_ops {
-            match kernel.ops[id].kind.clone() {
-                OpKind::Parallel { splits, body } => {
-                    for place in 0..body.ops.len() {
-                        let site =
-                            Site { fold: body.ops[place], splits: &splits, before: &body.ops[..place] };
-                        if let Some(least) = self.least_run(site).filter(|_| self.can_go_first(site, &body)) {
-                            ops.push(self.cut(kernel, site, least));
-                        }
-                    }
-                }
-                _ if let site = (Site { fold: id, splits: &[], before: &[] })
-                    && let Some(least) = self.least_run(site) =>
-                {
-                    ops.push(self.cut(kernel, site, least));
-                }
-                kind @ (OpKind::Serial { .. } | OpKind::If { .. }) => {
-                    for (number, region) in kind.regions().into_iter().enumerate() {
-                        region_mut(kernel, id, number).ops = self.cut_among(kernel, &region.ops);
-                    }
-                }
-                _ => {}
-            }
-            ops.push(id);
-        }
-        ops
-    }
-
     /// The fewest positions that are worth a run, if this is a fold that is worth cutting.
     fn least_run(&self, site: Site<'_>) -> Option<u64> {
         let (kernel, lengths) = (self.survey.kernel, &self.survey.lengths);
-        let OpKind::Serial { split, init, body, merge: Some(_), .. } = &kernel.ops[site.fold].kind else {
+        let OpKind::Serial { split, init, body, merge: Some(_), .. } = &kernel.ops[site.op].kind else {
             return None;
         };
         let mut work = 1;
@@ -142,43 +99,41 @@ impl Cutter<'_> {
     }
 
     /// Whether the fold and all before it give the same if they run before the nest.
-    fn can_go_first(&self, site: Site<'_>, body: &Region) -> bool {
+    fn can_go_first(&self, site: Site<'_>) -> bool {
         let kernel = self.survey.kernel;
         let mut written = EntitySet::new();
-        kernel.walk(body, &mut |_, op| {
+        kernel.walk(&Region { ops: site.body.to_vec(), ..Region::default() }, &mut |_, op| {
             written.extend(op.kind.write().and(op.kind.access()).map(|store| store.tensor))
         });
         let (first, mut is_apart) =
-            (Region { ops: [site.before, &[site.fold]].concat(), ..Region::default() }, true);
+            (Region { ops: [site.before, &[site.op]].concat(), ..Region::default() }, true);
         kernel.walk(&first, &mut |_, op| {
             is_apart &= op.kind.access().is_none_or(|access| !written.contains(access.tensor))
         });
         is_apart
     }
 
-    /// Turns the fold into the loop that merges the runs, and returns the nest that works them out.
-    fn cut(&mut self, kernel: &mut Kernel, site: Site<'_>, least: u64) -> OpId {
+    /// Turns the fold into the loop that merges the runs, and adds the nest that works them out.
+    fn cut(&self, kernel: &mut Kernel, site: Site<'_>, least: u64) -> Additions {
         self.pin_visible_blocks(kernel, site);
-        let runs = self.count_runs(kernel, site, least);
-        let Op { results, location, .. } = kernel.ops[site.fold].clone();
+        let (Op { results, location, .. }, mut prologue) = (kernel.ops[site.op].clone(), Vec::new());
+        let uniform = &mut Appender { kernel, ops: &mut prologue, location };
+        let runs = self.count_runs(uniform, site, least);
         let partial = |&carry: &Value| {
-            let (apart, kept) = dimensions(kernel, site.splits, carry);
+            let (apart, kept) = dimensions(uniform.kernel, site.splits, carry);
             let mut kept: Vec<Axis> = kept.iter().collect();
             // A CPU's vectors most likely run along the longest.
             if self.splitting.side_by_side.is_none() {
                 kept.sort_by_key(|&axis| self.survey.lengths.estimate(axis));
             }
             let axes = apart.iter().map(|outer| outer.span).chain([runs]).chain(kept.iter().copied());
-            let shape = axes.map(|axis| kernel.axes[kernel.root(axis)].end).collect();
-            let (name, dtype, location) = ("partial".to_owned(), kernel.dtype(carry), location.clone());
-            let tensor =
-                kernel.tensors.push(TensorDef { name, dtype, role: TensorRole::Scratch, shape, location });
+            let tensor = uniform.scratch("partial", uniform.kernel.dtype(carry), axes);
             Partial { tensor, kept }
         };
         let partials: Vec<Partial> = results.iter().map(partial).collect();
         let nest = work_out_runs(kernel, site, runs, least, &partials);
         merge_runs(kernel, site, runs, &partials);
-        nest
+        Additions { prologue, before_nest: vec![nest], ..Additions::default() }
     }
 
     /// The two nests may cut a free block differently only if that cannot show.
@@ -186,10 +141,8 @@ impl Cutter<'_> {
         let uses = count_uses(kernel);
         for split in site.splits {
             let AxisDef { start, end, .. } = kernel.axes[split.block];
-            let is_kept = kernel.ops[site.fold]
-                .results
-                .iter()
-                .all(|&carry| kernel.axes_of(carry).contains(split.block));
+            let is_kept =
+                kernel.ops[site.op].results.iter().all(|&carry| kernel.axes_of(carry).contains(split.block));
             if let AxisOrigin::Block { pinned: pinned @ None, .. } = &mut kernel.axes[split.block].origin
                 && (!is_kept || uses[start] + uses[end] > 0)
             {
@@ -200,32 +153,29 @@ impl Cutter<'_> {
     }
 
     /// An axis of as many runs as fill the device, or as are worth having.
-    fn count_runs(&mut self, kernel: &mut Kernel, site: Site<'_>, least: u64) -> Axis {
+    fn count_runs(&self, out: &mut Appender<'_>, site: Site<'_>, least: u64) -> Axis {
         // A GPU holds about two programs in each multiprocessor. Threads need more to share them evenly.
         let wanted = self.splitting.few_programs * if self.splitting.side_by_side.is_some() { 2 } else { 4 };
         let sizes: Vec<u64> = site.splits.iter().map(|split| self.usual_size(split.block)).collect();
-        let (span, location) =
-            (kernel.ops[site.fold].kind.splits()[0].span, kernel.ops[site.fold].location.clone());
-        let out = &mut Appender { kernel, ops: &mut self.prologue, location: location.clone() };
+        let span = out.kernel.ops[site.op].kind.splits()[0].span;
         let count_pieces = |out: &mut Appender<'_>, span: Axis, size: u64| {
             let size = out.constant(size.cast_signed());
-            div_ceil(out, out.kernel.axes[out.kernel.root(span)].end, size)
+            out.div_ceil(out.kernel.axes[out.kernel.root(span)].end, size)
         };
         let mut count = out.constant(wanted.cast_signed());
         for (split, size) in site.splits.iter().zip(sizes) {
             let blocks = count_pieces(out, split.span, size);
-            count = binary(out, BinaryOp::Div, count, blocks);
+            count = out.binary(BinaryOp::Div, count, blocks);
         }
-        let (worthwhile, start, one) =
-            (count_pieces(out, span, least), out.constant(0_i64), out.constant(1_i64));
-        let count = binary(out, BinaryOp::Minimum, count, worthwhile);
-        let end = binary(out, BinaryOp::Maximum, count, one);
-        kernel.axes.push(AxisDef { name: "runs".to_owned(), start, end, origin: AxisOrigin::Whole, location })
+        let (worthwhile, one) = (count_pieces(out, span, least), out.size(1));
+        let count = out.binary(BinaryOp::Minimum, count, worthwhile);
+        let end = out.binary(BinaryOp::Maximum, count, one);
+        out.whole_axis("runs", end)
     }
 }
 
 fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, partials: &[Partial]) -> OpId {
-    let (mut copier, mut fold) = (Copier::default(), kernel.ops[site.fold].clone());
+    let (mut copier, mut fold) = (Copier::default(), kernel.ops[site.op].clone());
     let (location, carries) = (fold.location.clone(), fold.results.clone());
     let mut splits: Vec<Split> = site.splits.iter().map(|&split| copier.split(kernel, split)).collect();
     let run = kernel.add_split(runs, Some(1), location.clone());
@@ -264,14 +214,14 @@ fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, pa
 /// The positions of `span` that `run` takes, in whole granules, and how many granules lie before them.
 fn run_of(out: &mut Appender<'_>, span: Axis, run: Split, granule: u64) -> (Axis, Value) {
     let (whole, granule) = (out.kernel.axes[span].clone(), out.constant(granule.cast_signed()));
-    let length = binary(out, BinaryOp::Sub, whole.end, whole.start);
-    let granules = div_ceil(out, length, granule);
-    let share = div_ceil(out, granules, out.kernel.axes[run.span].end);
-    let before = binary(out, BinaryOp::Mul, share, run.number);
+    let length = out.binary(BinaryOp::Sub, whole.end, whole.start);
+    let granules = out.div_ceil(length, granule);
+    let share = out.div_ceil(granules, out.kernel.axes[run.span].end);
+    let before = out.binary(BinaryOp::Mul, share, run.number);
     let mut advance = |position, granules| {
-        let distance = binary(out, BinaryOp::Mul, granules, granule);
-        let reached = binary(out, BinaryOp::Add, position, distance);
-        binary(out, BinaryOp::Minimum, reached, whole.end)
+        let distance = out.binary(BinaryOp::Mul, granules, granule);
+        let reached = out.binary(BinaryOp::Add, position, distance);
+        out.binary(BinaryOp::Minimum, reached, whole.end)
     };
     let start = advance(whole.start, before);
     let end = advance(start, share);
@@ -290,7 +240,7 @@ fn renumber_blocks(kernel: &mut Kernel, serial: OpId, first: Value) {
 }
 
 fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[Partial]) {
-    let Op { kind, location, .. } = kernel.ops[site.fold].clone();
+    let Op { kind, location, .. } = kernel.ops[site.op].clone();
     let OpKind::Serial { reverse, init, merge: Some(merge), .. } = kind else { return };
     let (earlier, later) = merge.params.split_at(init.len());
     let (split, mut ops, mut loaded) =
@@ -303,7 +253,7 @@ fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[Parti
         loaded.insert(carry, out.value(OpKind::Load { access, fill: None }, out.kernel.dtype(carry), kept));
     }
     let body = Region { params: earlier.to_vec(), ops: [ops, merge.ops].concat(), results: merge.results };
-    kernel.ops[site.fold].kind = OpKind::Serial { split, reverse, init, body, merge: None };
+    kernel.ops[site.op].kind = OpKind::Serial { split, reverse, init, body, merge: None };
     replace_uses(kernel, &loaded);
 }
 
@@ -319,18 +269,6 @@ fn partial_access(
     numbers: impl Iterator<Item = Value>,
     kept: impl IntoIterator<Item = Axis>,
 ) -> Access {
-    let positions =
-        kept.into_iter().map(|axis| out.value(OpKind::Index(axis), DType::I64, AxisSet::of(axis)));
+    let positions = kept.into_iter().map(|axis| out.positions(axis));
     Access { tensor, index: numbers.chain(positions).collect(), mask: None }
-}
-
-fn binary(out: &mut Appender<'_>, op: BinaryOp, left: Value, right: Value) -> Value {
-    out.map(Elementwise::Binary(op), &[left, right])
-}
-
-fn div_ceil(out: &mut Appender<'_>, count: Value, size: Value) -> Value {
-    let one = out.constant(1_i64);
-    let padding = binary(out, BinaryOp::Sub, size, one);
-    let padded = binary(out, BinaryOp::Add, count, padding);
-    binary(out, BinaryOp::Div, padded, size)
 }

@@ -27,6 +27,7 @@ use tegula_ir::{
 use self::chunks::Chunks;
 use super::cut::values_along;
 use super::edit::{Appender, region_mut};
+use super::sites::split_off_uniform;
 use crate::Class;
 use crate::survey::Survey;
 
@@ -35,7 +36,7 @@ const MAX_KEPT_AXES: usize = 7;
 /// The elements of one chunk's partial result.
 const MAX_KEPT_VOLUME: u64 = 4096;
 /// An order with more is left whole.
-const MAX_RANKS: u64 = 1024;
+pub(super) const MAX_RANKS: u64 = 1024;
 /// The size of a free block, in a nest that stays a `parallel`, if its positions are better taken together.
 const SHARED_BLOCK: u64 = 64;
 /// The adjacent elements that one program takes at least.
@@ -68,10 +69,7 @@ pub(crate) fn split_long_axes(kernel: &mut Kernel, class: &Class, splitting: Spl
     folds::split_folds(kernel, class, splitting);
     let original = kernel.clone();
     let survey = Survey::new(&original, class);
-    // Launch-uniform values go first, because the sizes of partial results are made from them.
-    let is_uniform =
-        |&id: &OpId| original.ops[id].results.iter().any(|&result| survey.lengths.is_launch_uniform(result));
-    let (prologue, rest): (Vec<OpId>, Vec<OpId>) = original.body.ops.iter().copied().partition(is_uniform);
+    let (prologue, rest) = split_off_uniform(&original, &survey.lengths);
     let mut splitter = Splitter { original: &original, survey, splitting, prologue, around: Vec::new() };
     let rest = splitter.share(kernel, &rest);
     kernel.body.ops = [splitter.prologue, rest].concat();

@@ -44,6 +44,31 @@ fn orders_give_the_positions_of_the_original_axis() {
 }
 
 #[test]
+fn a_long_row_is_sorted_in_place_by_keys_that_depend_on_all_of_it() {
+    #[kernel]
+    fn order_distances(x: &[i64; (m, n)], y: &mut [i64; (m, n)]) {
+        parallel((m, n), |at| y.store(at, x.load(at)));
+        parallel(m.each(), |r| {
+            let row = y.load((r, n));
+            let (distances, from) = (row.max(n) - row).sort(n);
+            y.store((r, n), distances + from);
+        });
+    }
+    const LENGTH: usize = 8300;
+    let x = Vec::from_iter((0..2 * LENGTH as i64).map(|at| (at * 7919 % 1009) << 40));
+    let mut expected = Vec::new();
+    for row in x.chunks(LENGTH) {
+        let greatest = row.iter().max().unwrap();
+        let mut entries = Vec::from_iter((0..).zip(row).map(|(at, element)| greatest - element + at));
+        entries.sort_unstable();
+        expected.extend(entries);
+    }
+    assert_writes([2, LENGTH], &expected, |device, y| {
+        order_distances(&Tensor::from_slice(device, &x, [2, LENGTH])?, y)
+    });
+}
+
+#[test]
 fn mistaken_axes_are_refused() {
     #[kernel]
     fn mistaken(x: &[f32; (m, n)], #[constant] way: u8) {
