@@ -27,4 +27,4 @@ mod shrink;
 
 pub use buffers::Buffers;
 pub use case::{Case, Mismatch};
-pub use options::{Feature, Options};
+pub use options::{Favourite, Feature, Options};

@@ -72,23 +72,21 @@ pub struct Options {
     /// The most nests in a kernel.
     pub nests: u32,
     pub features: Vec<Feature>,
-    /// Whether to favour what matrix units and their pipelines handle. See [`products`](Self::products).
-    pub favours_products: bool,
-    /// See [`Options::filters`].
-    pub favours_filters: bool,
+    pub favourite: Option<Favourite>,
+}
+
+/// What most kernels are to hold. Each has a preset among the [`Options`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Favourite {
+    Products,
+    Filters,
+    Orders,
 }
 
 impl Options {
     /// One small, shallow nest with only `features`. With none it is pointwise, on dense tensors.
     pub fn simple(features: &[Feature]) -> Self {
-        Self {
-            work: 2_000,
-            depth: 2,
-            nests: 1,
-            features: features.to_vec(),
-            favours_products: false,
-            favours_filters: false,
-        }
+        Self { work: 2_000, depth: 2, nests: 1, features: features.to_vec(), favourite: None }
     }
 
     /// Every feature, at a size that varies with `seed`.
@@ -99,33 +97,37 @@ impl Options {
             3..=6 => (10_000, 2, 2),
             _ => (60_000, 2, 1),
         };
-        Self {
-            work,
-            depth,
-            nests,
-            features: Feature::ALL.to_vec(),
-            favours_products: false,
-            favours_filters: false,
-        }
+        Self { work, depth, nests, features: Feature::ALL.to_vec(), favourite: None }
     }
 
     /// One nest around a product of `f16`, `bf16` or `f32`, or around two that are chained in a loop. Extents
     /// are mostly 8 to 300, and operands mostly plain loads of aligned tensors that are dense or transposed.
     pub fn products() -> Self {
-        Self { work: 60_000, depth: 1, favours_products: true, ..Self::simple(Feature::ALL) }
+        Self { work: 60_000, depth: 1, favourite: Some(Favourite::Products), ..Self::simple(Feature::ALL) }
     }
 
     /// Mostly reductions over windows that slide along two axes.
     pub fn filters() -> Self {
         let features =
             [Feature::AllTypes, Feature::Layouts, Feature::Indexing, Feature::Reductions, Feature::Spans];
-        Self { work: 3_000, depth: 1, favours_filters: true, ..Self::simple(&features) }
+        Self { work: 3_000, depth: 1, favourite: Some(Favourite::Filters), ..Self::simple(&features) }
+    }
+
+    /// Mostly `sort` and `top_k`.
+    pub fn orders() -> Self {
+        use Feature::{AllTypes, Layouts, Memory, Rearranging, Reductions};
+        let simple = Self::simple(&[Rearranging, AllTypes, Layouts, Memory, Reductions]);
+        Self { work: 1_000, favourite: Some(Favourite::Orders), ..simple }
     }
 
     #[must_use]
     pub fn without(mut self, feature: Feature) -> Self {
         self.features.retain(|&kept| kept != feature);
         self
+    }
+
+    pub(crate) fn favours(&self, favourite: Favourite) -> bool {
+        self.favourite == Some(favourite)
     }
 
     pub(crate) fn has(&self, feature: Feature) -> bool {

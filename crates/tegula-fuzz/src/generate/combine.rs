@@ -8,6 +8,7 @@ use super::{Generator, Tile};
 use crate::chance::Chance;
 use crate::contents::Contents;
 use crate::contents::SMALL;
+use crate::options::Favourite;
 
 /// Two sums of whole numbers below this still add up exactly in `f32`.
 pub(super) const EXACT_SUM: f64 = (1 << 23) as f64;
@@ -30,7 +31,7 @@ impl Generator<'_> {
         if dims.is_empty() {
             return self.load(dtype, dims);
         }
-        let (count, room) = match self.options.favours_filters {
+        let (count, room) = match self.options.favours(Favourite::Filters) {
             true => (dims.len().min(2), 30),
             false => (self.rng.usize(1..=dims.len().min(2)), self.room(dims)),
         };
@@ -48,6 +49,12 @@ impl Generator<'_> {
         let fill = self.rng.percent(30).then(|| self.scalar(dtype));
         let (window, op) = (self.read(&tensor, &coordinates, None, fill), self.reduce_op(dtype));
         let window = self.spread(window, &joined(dims, &taps));
+        if self.options.favours(Favourite::Filters) && dtype.is_integer() && self.rng.bool() {
+            let weight_dims = joined(&self.rng.some_of(dims, 30), &taps);
+            let weights = self.load(dtype, &weight_dims);
+            let terms = self.binary(BinaryOp::Mul, window, weights);
+            return self.reduce(ReduceOp::Sum, terms, &taps);
+        }
         self.reduce(op, window, &taps)
     }
 

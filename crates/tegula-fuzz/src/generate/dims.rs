@@ -5,7 +5,7 @@ use tegula_ir::{Axis, BinaryOp, Cut, DType, Span, Value};
 use super::Generator;
 use crate::chance::Chance;
 use crate::contents::Contents;
-use crate::options::Feature;
+use crate::options::{Favourite, Feature};
 
 /// A launch-uniform length, and what it is in this case's launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +112,7 @@ impl Generator<'_> {
     }
 
     fn whole(&mut self, limit: usize) -> Whole {
-        let least = if self.options.favours_products && limit >= 8 { 8 } else { 0 };
+        let least = if self.options.favours(Favourite::Products) && limit >= 8 { 8 } else { 0 };
         let fitting: Vec<Whole> =
             self.wholes.iter().copied().filter(|old| (least..=limit).contains(&old.length.count)).collect();
         if !fitting.is_empty() && self.rng.percent(25) {
@@ -141,7 +141,7 @@ impl Generator<'_> {
     }
 
     fn count(&mut self, limit: usize) -> usize {
-        if self.options.favours_products && limit >= 8 {
+        if self.options.favours(Favourite::Products) && limit >= 8 {
             let count = self.rng.usize(8..=limit.min(300));
             let unit = self.rng.weighted(&[(2, 1), (5, 8), (3, 64)]);
             return if count < unit { count / 8 * 8 } else { count / unit * unit };

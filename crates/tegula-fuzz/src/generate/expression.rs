@@ -5,7 +5,7 @@ use tegula_ir::{AxisSet, BinaryOp, DType};
 use super::dims::{Dim, axes, without_singles};
 use super::{Fidelity, Generator, Tile};
 use crate::chance::Chance;
-use crate::options::Feature;
+use crate::options::{Favourite, Feature};
 
 /// Makes a tile of a type, with some dims, from operands of at most a depth.
 type Production<'a> = fn(&mut Generator<'a>, DType, &[Dim], u32) -> Tile;
@@ -44,6 +44,7 @@ impl<'a> Generator<'a> {
         let can_grow = u32::from(self.room(dims) >= 2 && dims.len() < 5);
         let can_combine = u32::from(dims.iter().any(|dim| dim.is_stable));
         let can_fold = can_grow * self.weight(Feature::Reductions, 1);
+        let orders = if self.options.favours(Favourite::Orders) { 200 } else { 5 };
         let choices: [(u32, Production<'a>); 16] = [
             (50, Self::elementwise),
             (can_grow * self.weight(Feature::Reductions, 12), Self::reduction),
@@ -54,14 +55,18 @@ impl<'a> Generator<'a> {
             (can_grow * self.weight(Feature::Serial, 6), Self::recurrence),
             (can_fold * self.weight(Feature::Spans, 3), Self::windowed_sum),
             (
-                if self.options.favours_filters { 500 } else { can_fold * self.weight(Feature::Indexing, 5) },
+                if self.options.favours(Favourite::Filters) {
+                    500
+                } else {
+                    can_fold * self.weight(Feature::Indexing, 5)
+                },
                 Self::filter,
             ),
             (self.weight(Feature::Conditions, 4), Self::branch),
             (can_grow * self.weight(Feature::Folds, 7), Self::fold_in_runs),
             (self.weight(Feature::Random, 1), Self::random),
             (can_grow * self.weight(Feature::Rearranging, 4), Self::gather),
-            (can_grow * can_combine * self.weight(Feature::Rearranging, 5), Self::ordered),
+            (can_grow * can_combine * self.weight(Feature::Rearranging, orders), Self::ordered),
             (can_combine * self.weight(Feature::Tuples, 4), Self::tuple_scan),
             (can_grow * self.weight(Feature::Tuples, 3), Self::tuple_reduction),
         ];

@@ -23,7 +23,7 @@ use self::parameters::Tensor;
 use self::stores::Target;
 use crate::buffers::{Buffers, Slot};
 use crate::chance::Chance;
-use crate::options::{Feature, Options};
+use crate::options::{Favourite, Feature, Options};
 
 pub(crate) struct Generated {
     pub(crate) kernel: Result<Kernel, Diagnostic>,
@@ -117,7 +117,8 @@ impl Generator<'_> {
     /// Whether `feature` is on and a chance in percent comes up.
     fn tries(&mut self, feature: Feature, chance: u32) -> bool {
         let hinders_products = matches!(feature, Feature::Indexing | Feature::Spans | Feature::Memory);
-        let chance = if self.options.favours_products && hinders_products { chance / 4 } else { chance };
+        let chance =
+            if self.options.favours(Favourite::Products) && hinders_products { chance / 4 } else { chance };
         self.options.has(feature) && self.rng.percent(chance)
     }
 

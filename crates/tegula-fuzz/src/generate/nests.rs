@@ -7,7 +7,7 @@ use super::dims::{Dim, axes, without_singles};
 use super::parameters::Tensor;
 use super::stores::{Placement, Target};
 use crate::chance::Chance;
-use crate::options::Feature;
+use crate::options::{Favourite, Feature};
 
 /// The most loops, ranges and conditions that are wrapped around the stores of a nest.
 const MAX_WRAPPERS: u32 = 4;
@@ -50,7 +50,7 @@ impl Generator<'_> {
     }
 
     fn nest(&mut self, is_top_level: bool) {
-        let is_product = self.options.favours_products || self.tries(Feature::Mma, 22);
+        let is_product = self.options.favours(Favourite::Products) || self.tries(Feature::Mma, 22);
         self.wants_long = self.rng.percent(if is_product { 70 } else { 20 });
         let (target, dims) = if !self.targets.is_empty() && self.tries(Feature::Memory, 25) {
             let target = self.targets.swap_remove(self.rng.usize(..self.targets.len()));
@@ -76,7 +76,7 @@ impl Generator<'_> {
     }
 
     fn new_target(&mut self, is_top_level: bool, is_product: bool) -> (Target, Vec<Dim>) {
-        let (dims, dtype) = if self.options.favours_products {
+        let (dims, dtype) = if self.options.favours(Favourite::Products) {
             (self.matrix_dims(), self.matrix_dtype())
         } else {
             let ranks = if is_product { [0, 1, 12, 5, 2] } else { [1, 4, 9, 4, 2] };
@@ -121,7 +121,11 @@ impl Generator<'_> {
         if self.rng.percent(40) {
             self.rng.shuffle(&mut places);
         }
-        if self.options.favours_products && !is_parallel && !places.is_empty() && self.rng.percent(85) {
+        if self.options.favours(Favourite::Products)
+            && !is_parallel
+            && !places.is_empty()
+            && self.rng.percent(85)
+        {
             let wrappers = if self.rng.percent(75) { 0 } else { wrappers };
             return self.parallel(nest, dims, &places, wrappers);
         }

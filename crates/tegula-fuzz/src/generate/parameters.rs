@@ -8,7 +8,7 @@ use crate::buffers::{Buffer, Slot};
 use crate::chance::Chance;
 use crate::contents::Contents;
 use crate::layout::Layout;
-use crate::options::Feature;
+use crate::options::{Favourite, Feature};
 
 #[derive(Clone, Debug)]
 pub(super) struct Tensor {
@@ -73,7 +73,7 @@ impl Generator<'_> {
         let is_output = role == TensorRole::Output;
         let (values, counts): (Vec<_>, _) = shape.iter().map(|length| (length.value, length.count)).unzip();
         self.unbound.retain(|whole| !values.contains(&whole.length.value));
-        let layout = if self.options.favours_products && self.rng.percent(88) {
+        let layout = if self.options.favours(Favourite::Products) && self.rng.percent(88) {
             Layout::aligned(counts, &mut self.rng)
         } else if self.options.has(Feature::Layouts) {
             Layout::random(counts, !is_output, &mut self.rng)

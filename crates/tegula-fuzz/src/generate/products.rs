@@ -8,7 +8,7 @@ use super::dims::{Dim, axes, joined, volume, without_singles};
 use super::{Generator, Tile};
 use crate::chance::Chance;
 use crate::contents::Contents;
-use crate::options::Feature;
+use crate::options::{Favourite, Feature};
 
 /// A multiply-add costs the interpreter far less than a chain of elementwise operations.
 const EXTRA_ROOM: usize = 8;
@@ -36,7 +36,7 @@ struct Attention<'a> {
 impl Generator<'_> {
     /// The result has the type of an accumulator, whatever is asked for.
     pub(super) fn product(&mut self, _dtype: DType, dims: &[Dim], depth: u32) -> Tile {
-        let is_favoured = self.options.favours_products && depth == self.options.depth;
+        let is_favoured = self.options.favours(Favourite::Products) && depth == self.options.depth;
         let room = self.room(dims).max(1) * if is_favoured { FAVOURED_EXTRA_ROOM } else { EXTRA_ROOM };
         let dtype = match is_favoured {
             true => self.matrix_dtype(),
@@ -77,13 +77,13 @@ impl Generator<'_> {
     fn sides(&mut self, dims: &[Dim]) -> Sides {
         let mut dims = dims.to_vec();
         self.rng.shuffle(&mut dims);
-        if self.options.favours_products {
+        if self.options.favours(Favourite::Products) {
             // A short dim is the batch.
             dims.sort_by_key(|dim| dim.count() < 8);
         }
         let (mut left, mut right) = (Vec::new(), Vec::new());
         for (place, dim) in dims.into_iter().enumerate() {
-            let is_own = place < 2 && (self.options.favours_products || self.rng.percent(90));
+            let is_own = place < 2 && (self.options.favours(Favourite::Products) || self.rng.percent(90));
             let side = if is_own { place } else { self.rng.usize(..4) };
             left.extend((side != 1).then_some(dim));
             right.extend((side != 0).then_some(dim));
@@ -92,7 +92,7 @@ impl Generator<'_> {
     }
 
     fn factor(&mut self, dtype: DType, dims: &[Dim], limit: f64, depth: u32) -> Tile {
-        if self.options.favours_products && self.rng.percent(75) {
+        if self.options.favours(Favourite::Products) && self.rng.percent(75) {
             let operand = self.plain_load(dtype, &without_singles(dims), Contents::Small);
             return self.whole_numbers(operand, limit);
         }
@@ -104,10 +104,14 @@ impl Generator<'_> {
     /// An online softmax between two products. Its weights are powers of two, so rescaling is exact.
     fn attention(&mut self, dtype: DType, dims: &[Dim], room: usize) -> Tile {
         let (sides, wide) = (self.sides(dims), dtype.accumulator());
-        let features = self.new_dims(1, dims, if self.options.favours_products { 128 } else { 24 })[0];
+        let features =
+            self.new_dims(1, dims, if self.options.favours(Favourite::Products) { 128 } else { 24 })[0];
         let taken = joined(dims, &[features]);
-        let room =
-            if self.options.favours_products { room } else { (4 * room / features.count().max(4)).max(1) };
+        let room = if self.options.favours(Favourite::Products) {
+            room
+        } else {
+            (4 * room / features.count().max(4)).max(1)
+        };
         let window =
             if self.tries(Feature::Spans, 50) { self.window(&sides.left, &taken, room) } else { None };
         let keys = window.as_ref().map_or_else(|| self.inner_dims(1, &taken, room)[0], |window| window.dim);

@@ -34,9 +34,7 @@ fn simulated_sm_90_agrees_with_the_interpreter() {
 /// Half of the random plans merge even short rows from chunks.
 #[test]
 fn simulated_sorts_agree_with_the_interpreter() {
-    use Feature::{AllTypes, Layouts, Memory, Rearranging, Reductions, Spans};
-    let options = Options::simple(&[Rearranging, AllTypes, Layouts, Memory, Reductions, Spans]);
-    check_simulated(tegula_sim::Options::sm_80(), 8000..8060, |_| Options { work: 400, ..options.clone() });
+    check_simulated(tegula_sim::Options::sm_80(), 8000..8060, |_| Options::orders());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Kernels that reach the plans which only large shapes, or unusual orders of loads and stores, select.
 
+use tegula::Arg;
 use tegula::prelude::*;
 
 /// Small integers, so that sums are exact in any order.
@@ -117,6 +118,22 @@ fn a_skinny_product_stores_the_tiles_that_cross_its_operands_border() {
             c.to_vec()
         });
     }
+}
+
+#[test]
+fn a_product_over_a_window_may_pack_it() {
+    #[kernel]
+    fn smoothed(x: &[f32; (m, n)], w: &[f32; k], y: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| y.store((i, j), dot(x.load((i, j + k - 1)), w.load(k), k)));
+    }
+
+    assert_devices_agree_but(&["sm_80", "sm_89", "sm_90", "cuda", "wgpu", "wgpu_least"], |device| {
+        let (x, w, mut y) =
+            (integers(device, [20, 70]), integers(device, [5]), Tensor::zeros(device, [20, 70])?);
+        let kernel = smoothed_kernel().pinned(&"lanes.k=n,pack.k=lanes".parse()?);
+        kernel.launch(&mut [Arg::input(&x), Arg::input(&w), Arg::output(&mut y)])?;
+        y.to_vec()
+    });
 }
 
 #[test]

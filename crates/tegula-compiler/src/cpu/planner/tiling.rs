@@ -126,7 +126,9 @@ impl Planner<'_> {
                 .max_by_key(|&axis| lengths.estimate(axis)),
             None => self.sharing_axes(terms, &kept, lane).first().copied(),
         };
-        let sliding = self.sliding_axis(terms, &kept, lane).filter(|_| rows.is_none());
+        let is_skinny = roles.is_some_and(|roles| self.is_skinny(roles.vector, &kept, lane, region));
+        let may_slide = rows.is_none() && (roles.is_none() || is_skinny);
+        let sliding = self.sliding_axis(terms, &kept, lane).filter(|_| may_slide);
         let rows = rows.or(sliding);
         let copies_patches = roles.is_none() && self.repays_patches(terms, op, lane);
         let passing_depth =
@@ -160,7 +162,6 @@ impl Planner<'_> {
             .iter()
             .filter(|&&value| self.has_axis(value, lane))
             .any(is_far);
-        let is_skinny = roles.is_some_and(|roles| self.is_skinny(roles.vector, &kept, lane, region));
         let wants_runs = is_skinny
             && streams
             && lengths.estimate(kernel.root(lane)) * element_bytes <= PAGE_BYTES
@@ -213,6 +214,10 @@ impl Planner<'_> {
             tiling.depth_chunk = self.decide_depth(id, depth, tiling.depth_chunk);
         } else {
             tiling.panel_operand = Some(vector);
+            // All rows share a panel, so it must not have their axis.
+            if sliding.is_some() {
+                (tiling.rows, tiling.tile_rows) = (None, 1);
+            }
             tiling.pairs = pairs.filter(|_| packing.rows);
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
