@@ -180,6 +180,20 @@ fn nan_wins_elementwise_extremes_and_fails_comparisons() {
     check([&a, &b], &expected.collect::<Vec<_>>(), |[a, b], y| comparisons(a, b, y));
 }
 
+#[test]
+fn an_infinity_does_not_cancel_itself() {
+    #[kernel]
+    fn cancelled(a: &[f32; n], b: &[f32; n], y: &mut [bool; 4 * n]) {
+        parallel(n, |i| {
+            let (a, b) = (a.load(i), b.load(i));
+            let (sum, turned) = (a + b, b + a);
+            let results = [sum - turned, sum / turned, a + -a, -sum + sum];
+            (0_i64..).zip(results).for_each(|(place, result)| y.store(4 * i + place, result.is_nan()));
+        });
+    }
+    check([&[INFINITY, 3.0], &[1.0, 1.0]], &[[true; 4], [false; 4]].concat(), |[a, b], y| cancelled(a, b, y));
+}
+
 #[kernel]
 fn summary(x: &[f32; n], y: &mut [f32; 6]) {
     let row = x.load(n);

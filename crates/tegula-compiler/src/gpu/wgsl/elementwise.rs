@@ -70,17 +70,20 @@ impl Emitter<'_> {
 
     fn on_floats(&mut self, op: BinaryOp, left: Reg, right: Reg) -> String {
         let kind = Kind::of(self.dtype(left)).name();
-        // A driver would take `x - x` and `x * 0` for zero, and `-0 + 0` for −0.
-        let is_zero = |operand| self.program.constant(operand).is_some_and(|constant| constant.bits() == 0);
+        // A driver would take `x - x` and `x * 0` for zero, `x / x` for one, and `-0 + 0` for −0.
         let is_arithmetic = !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
-        let tempts = [is_zero(left), is_zero(right) || left == right && op != BinaryOp::Mul];
-        let [x, y] = [(left, tempts[0]), (right, tempts[1])].map(|(operand, tempts)| {
-            match is_arithmetic && (tempts || self.needs_rounding(operand)) {
+        let may_cancel =
+            matches!(op, BinaryOp::Sub | BinaryOp::Div) && self.program.constant(right).is_none();
+        let distinct = may_cancel.then(|| format!("distinct_{kind}({})", self.value(right)));
+        let mut guarded = |operand| {
+            let is_zero = self.program.constant(operand).is_some_and(|constant| constant.bits() == 0);
+            match is_arithmetic && (is_zero || self.needs_rounding(operand)) {
                 true if kind == "f32" => format!("rounded({})", self.value(operand)),
                 true => format!("rounded_double({})", self.value(operand)),
                 false => self.value(operand),
             }
-        });
+        };
+        let (x, y) = (guarded(left), distinct.unwrap_or_else(|| guarded(right)));
         // `min` and `max` may drop a NaN, and a driver makes them of a comparison and a selection too.
         let keeping_nan = |extreme: &str| {
             let variables = [(left, &x), (right, &y)].into_iter().filter(|&(reg, _)| self.may_be_nan(reg));
@@ -115,8 +118,13 @@ impl Emitter<'_> {
     /// one not, and it would cancel the sums with which the maths functions round and find their errors.
     fn needs_rounding(&self, operand: Reg) -> bool {
         use BinaryOp::{Add, Div, Mul, Sub};
-        let expr = &self.program.regs[operand].expr;
-        matches!(expr, Some(Expr::Map(Elementwise::Binary(Add | Sub | Mul | Div) | Elementwise::MulAdd, _)))
+        let Some(Expr::Map(op, _)) = &self.program.regs[operand].expr else { return false };
+        matches!(
+            op,
+            Elementwise::Binary(Add | Sub | Mul | Div)
+                | Elementwise::Unary(UnaryOp::Neg)
+                | Elementwise::MulAdd
+        )
     }
 
     /// Also on `bool`s.

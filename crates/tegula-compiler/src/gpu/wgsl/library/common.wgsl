@@ -12,6 +12,15 @@ fn rounded_double(x: f64) -> f64 {
     return bitcast<f64>(bitcast<u64>(x) | u64(opaque(0u)));
 }
 
+// Likewise, and the driver cannot tell that it equals what `rounded` makes of it.
+fn distinct_f32(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) ^ opaque(0u));
+}
+
+fn distinct_f64(x: f64) -> f64 {
+    return bitcast<f64>(bitcast<u64>(x) ^ u64(opaque(0u)));
+}
+
 // A driver may take any float for equal to itself.
 fn is_nan_f32(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
