@@ -137,6 +137,22 @@ fn a_product_over_a_window_may_pack_it() {
 }
 
 #[test]
+fn threads_that_hold_copies_of_a_small_product_leave_its_shifted_store_to_one() {
+    #[kernel]
+    fn shifted(a: &[f32; (m, k)], b: &[f32; (k, n)], c: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| c.store((i, j - 1), dot(a.load((i, k)), b.load((k, j)), k)));
+    }
+
+    assert_devices_agree(|device| {
+        let (a, b, mut c) =
+            (integers(device, [2, 8]), integers(device, [8, 32]), Tensor::zeros(device, [2, 32])?);
+        let kernel = shifted_kernel().pinned(&"threads=256".parse()?);
+        kernel.launch(&mut [Arg::input(&a), Arg::input(&b), Arg::output(&mut c)])?;
+        c.to_vec()
+    });
+}
+
+#[test]
 fn a_pooling_window_reads_its_fill_beyond_the_border() {
     #[kernel]
     fn pool(x: &[f32; (c, m, n)], y: &mut [f32; (c, m, n)], side: i64) {

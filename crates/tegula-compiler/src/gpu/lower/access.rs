@@ -122,6 +122,9 @@ impl Lowering<'_> {
             (places.layout.spread(elements, &frame.layout), self.leads(frame.layout.copies()));
         self.await_copies_of(frame, &Resource::Tensor(access.tensor));
         places.exists.iter_mut().for_each(|exists| *exists = self.code.and(leads, *exists));
+        if !places.factors.is_empty() {
+            places.factors.push(vec![leads; elements.len()]);
+        }
         self.on_both_paths(&places, dtype, |this, vector, guards| {
             for first in (0..elements.len()).step_by(vector) {
                 this.store_vector(
