@@ -49,9 +49,10 @@ impl Generator<'_> {
         let fill = self.rng.percent(30).then(|| self.scalar(dtype));
         let (window, op) = (self.read(&tensor, &coordinates, None, fill), self.reduce_op(dtype));
         let window = self.spread(window, &joined(dims, &taps));
-        if self.options.favours(Favourite::Filters) && dtype.is_integer() && self.rng.bool() {
+        if self.options.favours(Favourite::Filters) && window.dtype.is_integer() && self.rng.bool() {
             let weight_dims = joined(&self.rng.some_of(dims, 30), &taps);
             let weights = self.load(dtype, &weight_dims);
+            let weights = self.cast(weights, window.dtype);
             let terms = self.binary(BinaryOp::Mul, window, weights);
             return self.reduce(ReduceOp::Sum, terms, &taps);
         }

@@ -194,6 +194,24 @@ fn an_infinity_does_not_cancel_itself() {
     check([&[INFINITY, 3.0], &[1.0, 1.0]], &[[true; 4], [false; 4]].concat(), |[a, b], y| cancelled(a, b, y));
 }
 
+#[test]
+fn nan_times_the_zero_beyond_a_tensor_is_nan() {
+    #[kernel]
+    fn beyond(a: &[f32; n], table: &[f32; 1], y: &mut [f32; n]) {
+        parallel(n, |i| y.store(i, a.load(i) * table.load(i)));
+    }
+    check([&[NAN; 64], &[2.0]], &[NAN; 64], |[a, table], y| beyond(a, table, y));
+}
+
+#[test]
+fn a_constant_may_be_a_kernels_only_f64() {
+    #[kernel]
+    fn filled(_x: &[f64; n], y: &mut [f64; n]) {
+        parallel(n, |i| y.store(i, 1.5));
+    }
+    check([&[0.0; 3]], &[1.5; 3], |[x], y| filled(x, y));
+}
+
 #[kernel]
 fn summary(x: &[f32; n], y: &mut [f32; 6]) {
     let row = x.load(n);

@@ -41,7 +41,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// WGSL has no literal for an infinity or NaN, and may drop a subnormal one or the sign of a zero.
+    /// WGSL has no literal for an infinity or NaN, and may drop a subnormal one or the sign of a zero. A driver
+    /// that sees a zero takes `x * 0` for zero, and `-0 + 0` for −0.
     pub(super) fn literal(&self, value: Scalar) -> String {
         let bits = value.bits();
         let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
@@ -50,9 +51,9 @@ impl Emitter<'_> {
             Kind::Word => format!("{}u", value.as_integer().map_or(bits as u32, |integer| integer as u32)),
             Kind::Wide if self.features.u64 => format!("{bits}lu"),
             Kind::Wide => format!("Wide({}u, {}u)", bits as u32, bits >> 32),
-            Kind::Float if single.is_normal() || bits == 0 => format!("({single:e}f)"),
+            Kind::Float if single.is_normal() => format!("({single:e}f)"),
             Kind::Float => format!("bitcast<f32>(opaque({bits:#x}u))"),
-            Kind::Double if double.is_normal() || bits == 0 => format!("({double:e}lf)"),
+            Kind::Double if double.is_normal() => format!("f64({double:e}lf)"),
             Kind::Double => format!("bitcast<f64>(wide({:#x}u, opaque({:#x}u)))", bits as u32, bits >> 32),
         }
     }

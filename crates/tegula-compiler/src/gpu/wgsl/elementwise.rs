@@ -70,18 +70,15 @@ impl Emitter<'_> {
 
     fn on_floats(&mut self, op: BinaryOp, left: Reg, right: Reg) -> String {
         let kind = Kind::of(self.dtype(left)).name();
-        // A driver would take `x - x` and `x * 0` for zero, `x / x` for one, and `-0 + 0` for −0.
+        // A driver would take `x - x` for zero, and `x / x` for one.
         let is_arithmetic = !matches!(op, BinaryOp::Minimum | BinaryOp::Maximum);
         let may_cancel =
             matches!(op, BinaryOp::Sub | BinaryOp::Div) && self.program.constant(right).is_none();
         let distinct = may_cancel.then(|| format!("distinct_{kind}({})", self.value(right)));
-        let mut guarded = |operand| {
-            let is_zero = self.program.constant(operand).is_some_and(|constant| constant.bits() == 0);
-            match is_arithmetic && (is_zero || self.needs_rounding(operand)) {
-                true if kind == "f32" => format!("rounded({})", self.value(operand)),
-                true => format!("rounded_double({})", self.value(operand)),
-                false => self.value(operand),
-            }
+        let mut guarded = |operand| match is_arithmetic && self.needs_rounding(operand) {
+            true if kind == "f32" => format!("rounded({})", self.value(operand)),
+            true => format!("rounded_double({})", self.value(operand)),
+            false => self.value(operand),
         };
         let (x, y) = (guarded(left), distinct.unwrap_or_else(|| guarded(right)));
         // `min` and `max` may drop a NaN, and a driver makes them of a comparison and a selection too.

@@ -69,8 +69,9 @@ impl Emitter<'_> {
                 Element::Totals => (format!("bitcast<vec4<u32>>({cell})"), "vec4<u32>"),
                 _ => (cell, element.name()),
             };
+            // As a literal zero is, this one is hidden from the driver.
             let name = self.temporary(
-                &guard.map_or(value.clone(), |guard| format!("select({zero}(), {value}, {guard})")),
+                &guard.map_or(value.clone(), |guard| format!("select({zero}(opaque(0u)), {value}, {guard})")),
             );
             match element {
                 Element::Pair | Element::Quad | Element::Totals => {

@@ -114,7 +114,10 @@ impl Adapter {
             entries.iter().map(|&entry| shaders.entry(device, &module, entry)).collect()
         });
         connection.check()?;
-        let entries = ProcessLocal::new(entries.map_err(|error| Error::Shader(error.to_string()))?);
+        // wgpu's error leaves out where the text is wrong.
+        let mistake = || Some(naga::front::wgsl::parse_str(wgsl).err()?.emit_to_string(wgsl));
+        let entries = entries.map_err(|error| Error::Shader(mistake().unwrap_or_else(|| error.to_string())));
+        let entries = ProcessLocal::new(entries?);
         let (module, mut modules) = (Arc::new(Module { entries }), modules());
         modules.retain(|_, module| module.strong_count() > 0);
         modules.insert(key, Arc::downgrade(&module));
