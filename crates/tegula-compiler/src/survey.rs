@@ -118,16 +118,35 @@ impl<'a> Survey<'a> {
 
     /// `(position, shift)`, if `index` is a position divided by a power of two and rounded down.
     pub(crate) fn as_group(&self, index: Value) -> Option<(Value, u32)> {
+        self.as_bits_of_position(index, |op, constant| match op {
+            BinaryOp::Shr => Some(constant),
+            BinaryOp::Div if constant.is_power_of_two() => Some(constant.ilog2().into()),
+            _ => None,
+        })
+    }
+
+    /// The same for the remainder.
+    pub(crate) fn as_place_in_group(&self, index: Value) -> Option<(Value, u32)> {
+        self.as_bits_of_position(index, |op, constant| {
+            let size = match op {
+                BinaryOp::Rem => constant,
+                BinaryOp::And => constant.wrapping_add(1),
+                _ => return None,
+            };
+            size.is_power_of_two().then(|| size.ilog2().into())
+        })
+    }
+
+    fn as_bits_of_position(
+        &self,
+        index: Value,
+        shift_of: fn(BinaryOp, u64) -> Option<u64>,
+    ) -> Option<(Value, u32)> {
         let OpKind::Map(Elementwise::Binary(op), operands) = self.kernel.definition(index)? else {
             return None;
         };
         let constant = self.kernel.as_constant(operands[1]).filter(|constant| constant.dtype() == DType::I64);
-        let constant = constant?.bits();
-        let shift = match op {
-            BinaryOp::Shr => constant,
-            BinaryOp::Div if constant.is_power_of_two() => constant.ilog2().into(),
-            _ => return None,
-        };
+        let shift = shift_of(*op, constant?.bits())?;
         (shift < 32 && self.ranges.bounds(operands[0]).0 >= 0).then_some((operands[0], shift as u32))
     }
 

@@ -32,11 +32,12 @@ pub(crate) fn widens_runs(survey: &Survey<'_>, isa: Isa, values: &[Value], axis:
     isa != Isa::Avx512 && values.iter().any(is_run)
 }
 
-/// Whether `value` is a position, a sum or product that the index analysis sees through, or the group of one.
+/// Whether `value` is a position, a sum or product that the index analysis sees through, or the group of one, or its
+/// place in that.
 pub(crate) fn is_address_arithmetic(survey: &Survey<'_>, value: Value) -> bool {
     let is_opaque = || survey.forms.get(value).atoms().eq([Atom::Value(value)]);
-    let is_group =
-        || survey.as_group(value).is_some_and(|(position, _)| is_address_arithmetic(survey, position));
+    let part = || survey.as_group(value).or_else(|| survey.as_place_in_group(value));
+    let is_group = || part().is_some_and(|(position, _)| is_address_arithmetic(survey, position));
     survey.kernel.dtype(value) == DType::I64 && (!is_opaque() || is_group())
 }
 

@@ -153,6 +153,25 @@ fn threads_that_hold_copies_of_a_small_product_leave_its_shifted_store_to_one() 
 }
 
 #[test]
+fn groups_of_positions_share_elements() {
+    #[kernel]
+    fn spread(x: &[f32; (m, k)], y: &mut [f32; (m, n)], #[constant] group: i64, #[constant] offset: i64) {
+        parallel((m, n), |(i, j)| {
+            let shared = x.load((i, (j + offset) / group));
+            y.store((i, j), shared * ((j + offset) % group + (j & (group - 1)) + 1).cast::<f32>());
+        });
+    }
+
+    for (group, offset) in [(2, 0), (2, 1), (4, 4), (8, 0), (32, 8), (2, -6)] {
+        assert_devices_agree_but(&["wgpu", "wgpu_least"], |device| {
+            let mut y = Tensor::zeros(device, [3, 1003])?;
+            spread(&integers(device, [3, 990 / group as usize]), &mut y, group, offset)?;
+            y.to_vec()
+        });
+    }
+}
+
+#[test]
 fn a_pooling_window_reads_its_fill_beyond_the_border() {
     #[kernel]
     fn pool(x: &[f32; (c, m, n)], y: &mut [f32; (c, m, n)], side: i64) {

@@ -74,6 +74,7 @@ impl Lowering<'_> {
             (Some(stride @ 2..=MAX_SHUFFLED_STRIDE), None) => {
                 self.load_strided(footprint.pointer, stride as u32, ty, floor)
             }
+            (None, None) if let Some(groups) = self.load_groups(access, evaluated, cursor, floor) => groups,
             (_, mask) => {
                 let place = self.scattered_place(&footprint, mask, width);
                 self.code.load(ty, place, floor)

@@ -110,6 +110,9 @@ impl<'a> Lowering<'a> {
                 if let Some(group) = self.shared_group(value, operands[0], cursor) {
                     return Elements::Plain(group);
                 }
+                if let Some(places) = self.places_in_groups(value, operands[0], cursor) {
+                    return Elements::Plain(places);
+                }
                 if let Some(run) = self.look_up_run(value, evaluated, cursor) {
                     return Elements::Plain(run);
                 }

@@ -15,6 +15,7 @@ mod evaluate;
 mod fold;
 mod gather;
 mod grid;
+mod groups;
 mod loops;
 mod order;
 mod packed;

@@ -117,15 +117,6 @@ impl Lowering<'_> {
         self.code.binary(op, left, right)
     }
 
-    /// `value` as a scalar, if it is the group of `positions`, and all lanes are known to lie in one group.
-    pub(super) fn shared_group(&mut self, value: Value, positions: Elements, cursor: &Cursor) -> Option<Reg> {
-        let Elements::Ramp { base, step } = positions else { return None };
-        let (_, shift) = self.survey.as_group(value)?;
-        let is_shared = self.code.as_int(step) == Some(1)
-            && self.code.low_zeros(base).min(shift) >= cursor.width().next_power_of_two().ilog2();
-        is_shared.then(|| self.code.group_of(base, shift))
-    }
-
     pub(super) fn map_by_table(&mut self, op: Elementwise, operands: &[Reg]) -> Option<Reg> {
         let lanes = (self.isa != Isa::Neon).then(|| lanes_for(self.isa, 4))?;
         self.code.map_by_table(op, operands, lanes)

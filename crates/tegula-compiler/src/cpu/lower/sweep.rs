@@ -132,7 +132,8 @@ impl<'a> Lowering<'a> {
             self.join_runs(&mut lanes, &writes.values(), cursor);
         }
         if let (Some(stage), Some(first)) = (writes.stage, writes.stores.first()) {
-            let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES;
+            let is_long = self.row_bytes(first.access, lane) >= ALIGNED_ROW_BYTES
+                && !self.has_groups(&writes.values(), lane);
             lanes.aligned = (is_long || first.streaming == Streaming::Always).then_some(first.access);
             self.fetch_ahead(stage, &mut lanes);
         }
@@ -155,8 +156,7 @@ impl<'a> Lowering<'a> {
         let along = values.iter().copied().filter(|&value| self.kernel.axes_of(value).contains(axis));
         let (width, accesses) = (vectors::width(self.survey, self.isa, along), self.loads_in(&values));
         let is_gathered = |access: &&Access| {
-            self.survey.step(access, axis) > Step::Adjacent
-                && !self.survey.is_shared_along(access, axis, width)
+            self.survey.step(access, axis) > Step::Adjacent && !self.survey.is_shared_along(access, axis, 2)
         };
         let unroll = match self.slots_along(roots, axis) {
             _ if accesses.iter().any(is_gathered) => 1,
@@ -244,6 +244,7 @@ impl<'a> Lowering<'a> {
     /// Sends stores around the caches if nothing reads them soon, and their lines are not there already.
     /// `first` says what is known of the first store's alignment.
     pub(super) fn stream_where_possible(&self, writes: &mut Writes<'a>, lane: Axis, first: Streaming) {
+        let first = if self.has_groups(&writes.values(), lane) { Streaming::IfAligned } else { first };
         let mut read = EntitySet::new();
         self.kernel.walk(&self.kernel.body, &mut |_, op| {
             if let OpKind::Load { access, .. } = &op.kind {

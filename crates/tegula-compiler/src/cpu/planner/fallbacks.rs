@@ -152,6 +152,7 @@ impl Finder<'_> {
         };
         match survey.step(access, lane) {
             _ if survey.is_shared_along(access, lane, 8) => false,
+            Step::Near if survey.is_shared_along(access, lane, 2) => false,
             Step::Still | Step::Adjacent => false,
             Step::Near => !access.index.iter().enumerate().any(is_shuffled),
             Step::Far => {
