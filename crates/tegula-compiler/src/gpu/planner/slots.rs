@@ -1,6 +1,6 @@
 //! Shares out a multiprocessor: how many programs it holds, and how far ahead each feed runs.
 
-use tegula_ir::{OpId, OpKind};
+use tegula_ir::OpKind;
 
 use super::Planner;
 use crate::gpu::plan::{Atom, FedOperand, Feed, Method};
@@ -84,13 +84,20 @@ impl Planner<'_, '_> {
                 self.shares_multiprocessor(&plan.products, plan.threads) && self.shared_bytes() <= half;
             return Some(if is_shared { 2 } else { 1 });
         }
-        let is_sort = |&id: &OpId| matches!(self.kernel.ops[id].kind, OpKind::Order { axis, ranks, .. } if axis == ranks);
+        let sorted_bits = self.scopes.ops.iter().filter_map(|&id| match self.kernel.ops[id].kind {
+            OpKind::Order { keys, axis, ranks } if axis == ranks => Some(self.kernel.dtype(keys).bits()),
+            _ => None,
+        });
+        let sorted_bits = sorted_bits.max();
         // Unless it is told, the driver spills to make room for programs that there are not, or that do not fit.
         if self.count_programs() <= self.target.multiprocessors.into()
-            || (plan.threads > 128 && self.scopes.ops.iter().any(is_sort))
+            || (plan.threads > 128 && sorted_bits.is_some())
             || self.shared_bytes() + slot_bytes > half
         {
             return Some(1);
+        }
+        if plan.threads == 128 && sorted_bits == Some(32) && plan.feeds.is_empty() {
+            return Some(3);
         }
         // An operand that is loaded one element at a time holds a register for each, and more for their addresses.
         let written =
