@@ -57,6 +57,10 @@ pub(crate) fn count_uses(kernel: &Kernel) -> SecondaryMap<Value, u32> {
     uses
 }
 
+pub(super) fn length_of_root(kernel: &Kernel, axis: Axis) -> Value {
+    kernel.axes[kernel.root(axis)].end
+}
+
 pub(super) fn element_of(tensor: TensorId, index: impl IntoIterator<Item = Value>) -> Access {
     Access { tensor, index: index.into_iter().collect(), mask: None }
 }
@@ -140,7 +144,7 @@ impl Appender<'_> {
         dtype: DType,
         axes: impl IntoIterator<Item = Axis>,
     ) -> TensorId {
-        let shape = axes.into_iter().map(|axis| self.kernel.axes[self.kernel.root(axis)].end).collect();
+        let shape = axes.into_iter().map(|axis| length_of_root(self.kernel, axis)).collect();
         let (name, role, location) = (name.to_owned(), TensorRole::Scratch, self.location.clone());
         self.kernel.tensors.push(TensorDef { name, dtype, role, shape, location })
     }

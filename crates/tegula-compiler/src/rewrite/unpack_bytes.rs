@@ -77,18 +77,18 @@ fn load_field(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, f
             (access.index[dimension], survey.kernel.tensors[access.tensor].shape[dimension]);
         // The last byte of an odd length has a half that is outside the tensor.
         if !survey.is_within(index, length) {
-            let inside = out.map(Elementwise::Compare(CompareOp::Lt), &[index, length]);
+            let inside = out.compare(CompareOp::Lt, index, length);
             let both = access.mask.map(|mask| out.binary(BinaryOp::And, mask, inside));
             access.mask = both.or(Some(inside));
         }
         access.index[dimension] = with_constant(out, BinaryOp::Shr, index, per_unit.ilog2().into());
         let place = with_constant(out, BinaryOp::And, index, per_unit - 1);
-        let place = out.map(Elementwise::Cast(dtype), &[place]);
+        let place = out.cast(place, dtype);
         shift = with_constant(out, BinaryOp::Shl, place, 2);
     }
     let fill = fill.map(|fill| {
         let byte = out.map(Elementwise::Bitcast(DType::U8), &[fill]);
-        let unit = out.map(Elementwise::Cast(dtype), &[byte]);
+        let unit = out.cast(byte, dtype);
         with_constant(out, BinaryOp::Mul, unit, 0x1111_1111 >> (32 - dtype.bits()))
     });
     let load = OpKind::Load { access, fill };
@@ -98,7 +98,7 @@ fn load_field(out: &mut Appender<'_>, survey: &Survey<'_>, mut access: Access, f
 
 /// An `f4e2m1` as an `f32`: its sign goes on top and its other bits around the point, which makes it 2¹²⁶ times too small.
 fn widen_field(out: &mut Appender<'_>, Field { unit, shift }: Field) -> Value {
-    let [word, shift] = [unit, shift].map(|part| out.map(Elementwise::Cast(DType::I32), &[part]));
+    let [word, shift] = [unit, shift].map(|part| out.cast(part, DType::I32));
     let top = out.constant(28_i32);
     let distance = out.binary(BinaryOp::Sub, top, shift);
     let on_top = out.binary(BinaryOp::Shl, word, distance);
@@ -143,7 +143,7 @@ fn retype(kernel: &mut Kernel) {
 
 fn with_constant(out: &mut Appender<'_>, op: BinaryOp, left: Value, bits: u64) -> Value {
     let right = out.constant(Scalar::from_bits(out.kernel.dtype(left), bits));
-    out.map(Elementwise::Binary(op), &[left, right])
+    out.binary(op, left, right)
 }
 
 impl Arithmetic for Appender<'_> {

@@ -4,7 +4,7 @@ use cranelift_entity::EntitySet;
 use tegula_ir::{Access, Axis, AxisSet, OpId, OpKind, TensorRole, Value};
 
 use super::access::Streaming;
-use super::buffer::Buffer;
+use super::buffer::{Buffer, CACHE_LINE};
 use super::cursor::Cursor;
 use super::evaluate::Evaluated;
 use super::loops::LaneLoop;
@@ -15,7 +15,6 @@ use crate::survey::Step;
 
 /// Rows this long are worth a short first vector that aligns the others.
 const ALIGNED_ROW_BYTES: u64 = 2048;
-const LINE_BYTES: u32 = 64;
 const SHORT_ROW: u64 = 64;
 /// Rows this long have enough whole cache lines to stream.
 const STREAMED_ROW_BYTES: u64 = 256;
@@ -212,7 +211,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn unroll_to_lines(&self, writes: &Writes<'a>, lanes: &mut LaneLoop<'a>, cursor: &Cursor) {
         for store in writes.stores.iter().filter(|store| store.streaming != Streaming::Never) {
             let bytes = lanes.width * self.kernel.tensors[store.access.tensor].dtype.bytes() as u32;
-            lanes.unroll = lanes.unroll.next_multiple_of((LINE_BYTES / bytes).clamp(1, 4));
+            lanes.unroll = lanes.unroll.next_multiple_of((CACHE_LINE as u32 / bytes).clamp(1, 4));
             lanes.fit_to(cursor);
         }
     }

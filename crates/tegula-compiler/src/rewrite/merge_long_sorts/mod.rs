@@ -14,7 +14,7 @@ mod merging;
 use tegula_ir::{Axis, AxisOrigin, BinaryOp, DType, Elementwise, Kernel, OpKind, Region, TensorId, Value};
 
 use self::merging::Rows;
-use super::edit::{Appender, count_uses, element_of};
+use super::edit::{Appender, count_uses, element_of, length_of_root};
 use super::sites::{Additions, Site, rewrite_sites};
 use super::split_long_axes::MAX_RANKS;
 use crate::Class;
@@ -161,8 +161,4 @@ fn stores_anything(kernel: &Kernel, site: Site<'_>) -> bool {
     let before = Region { ops: site.before.to_vec(), ..Region::default() };
     kernel.walk(&before, &mut |_, op| found |= op.kind.write().is_some());
     found
-}
-
-fn length_of_root(kernel: &Kernel, axis: Axis) -> Value {
-    kernel.axes[kernel.root(axis)].end
 }

@@ -8,7 +8,7 @@ use tegula_ir::{
 };
 
 use crate::rewrite::cut::{Cut, values_along};
-use crate::rewrite::edit::{Appender, replace_uses};
+use crate::rewrite::edit::{Appender, element_of, replace_uses};
 
 /// One way of cutting `axis`.
 pub(super) struct Chunks {
@@ -66,7 +66,7 @@ impl Chunks {
                 let [extremes, positions] = self.collect(out, steps, &kept);
                 let best_chunk = self.reduce(out, locate, &extremes, dtype);
                 let (access, missing) = (positions.access(out, best_chunk), out.constant(-1_i64));
-                out.value(OpKind::Load { access, fill: Some(missing) }, dtype, kept)
+                out.load(access, Some(missing))
             }
             OpKind::Mma { a, b, acc } => {
                 let zero = out.constant(Scalar::zero(dtype));
@@ -104,7 +104,7 @@ impl Chunks {
             let index = body.value(OpKind::Order { keys, axis, ranks }, DType::I64, axes.clone());
             let found = body.value(OpKind::Gather { value: keys, axis, index }, dtype, axes.clone());
             let (zero, last) = (body.constant(0_i64), body.constant(ReduceOp::Min.identity(dtype)));
-            let is_gap = body.map(Elementwise::Compare(CompareOp::Lt), &[index, zero]);
+            let is_gap = body.compare(CompareOp::Lt, index, zero);
             let found = body.map(Elementwise::Select, &[is_gap, last, found]);
             let first = body.binary(BinaryOp::Mul, split.number, count);
             let rank = body.positions(ranks);
@@ -115,9 +115,9 @@ impl Chunks {
             }
         });
         let (_, keys) = best_keys.load_all(out, candidates);
-        let chosen = out.value(OpKind::Order { keys, axis: candidates, ranks }, DType::I64, axes.clone());
+        let chosen = out.value(OpKind::Order { keys, axis: candidates, ranks }, DType::I64, axes);
         let (access, missing) = (positions.access(out, chosen), out.constant(-1_i64));
-        let result = out.value(OpKind::Load { access, fill: Some(missing) }, DType::I64, axes);
+        let result = out.load(access, Some(missing));
         replace_uses(out.kernel, &HashMap::from([(op.results[0], result)]));
     }
 
@@ -210,42 +210,33 @@ impl Chunks {
         let Some(&OpKind::Scan { op, reverse, .. }) = body.kernel.definition(scan) else { return None };
         let step = body.constant(if reverse { 1_i64 } else { -1 });
         let previous = body.binary(BinaryOp::Add, split.number, step);
-        let exists =
-            body.map(Elementwise::Compare(CompareOp::Lt), &[previous, body.kernel.axes[self.numbers].end]);
+        let exists = body.compare(CompareOp::Lt, previous, body.kernel.axes[self.numbers].end);
         let access = Access { mask: Some(exists), ..carried.access(body, previous) };
         let fill = Some(body.constant(op.identity(dtype)));
-        let before = body.value(OpKind::Load { access, fill }, dtype, carried.kept.clone());
-        Some(body.map(Elementwise::Binary(op.combiner()?), &[before, local]))
+        let before = body.load(access, fill);
+        Some(body.binary(op.combiner()?, before, local))
     }
 }
 
 impl Partials {
     fn load_all(&self, out: &mut Appender<'_>, last: Axis) -> (Access, Value) {
         let numbers = out.positions(last);
-        let (access, dtype) = (self.access(out, numbers), out.kernel.tensors[self.tensor].dtype);
-        (
-            access.clone(),
-            out.value(OpKind::Load { access, fill: None }, dtype, self.kept.union(&AxisSet::of(last))),
-        )
+        let access = self.access(out, numbers);
+        (access.clone(), out.load(access, None))
     }
 
     fn access(&self, out: &mut Appender<'_>, chunk: Value) -> Access {
         let positions = self.kept.iter().map(|axis| out.positions(axis));
-        Access {
-            tensor: self.tensor,
-            index: self.programs.iter().copied().chain(positions).chain([chunk]).collect(),
-            mask: None,
-        }
+        element_of(self.tensor, self.programs.iter().copied().chain(positions).chain([chunk]))
     }
 }
 
 /// An axis from 0 to the number of chunks that `axis` has.
 fn number_chunks(out: &mut Appender<'_>, axis: Axis, size: u64, origin: AxisOrigin) -> Axis {
     let AxisDef { start, end, .. } = out.kernel.axes[axis];
-    let [zero, padding, size] = [0, size - 1, size].map(|constant| out.constant(constant.cast_signed()));
-    let length = out.binary(BinaryOp::Sub, end, start);
-    let padded = out.binary(BinaryOp::Add, length, padding);
-    let count = out.binary(BinaryOp::Div, padded, size);
+    let ([zero, size], length) =
+        ([0, size].map(|size| out.size(size)), out.binary(BinaryOp::Sub, end, start));
+    let count = out.div_ceil(length, size);
     let (name, location) = ("chunks".to_owned(), out.location.clone());
     out.kernel.axes.push(AxisDef { name, start: zero, end: count, origin, location })
 }

@@ -22,7 +22,7 @@ use tegula_ir::{
 use super::{MAX_KEPT_AXES, SHARED_BLOCK, Splitting};
 use crate::Class;
 use crate::rewrite::copy::Copier;
-use crate::rewrite::edit::{Appender, count_uses, region_mut, replace_uses};
+use crate::rewrite::edit::{Appender, count_uses, element_of, length_of_root, region_mut, replace_uses};
 use crate::rewrite::sites::{Additions, Site, rewrite_sites};
 use crate::survey::Survey;
 
@@ -160,7 +160,7 @@ impl Cutter<'_> {
         let span = out.kernel.ops[site.op].kind.splits()[0].span;
         let count_pieces = |out: &mut Appender<'_>, span: Axis, size: u64| {
             let size = out.constant(size.cast_signed());
-            out.div_ceil(out.kernel.axes[out.kernel.root(span)].end, size)
+            out.div_ceil(length_of_root(out.kernel, span), size)
         };
         let mut count = out.constant(wanted.cast_signed());
         for (split, size) in site.splits.iter().zip(sizes) {
@@ -247,10 +247,10 @@ fn merge_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, partials: &[Parti
         (kernel.add_split(runs, Some(1), location.clone()), Vec::new(), HashMap::new());
     let out = &mut Appender { kernel, ops: &mut ops, location };
     for (&carry, partial) in later.iter().zip(partials) {
-        let (apart, kept) = dimensions(out.kernel, site.splits, carry);
+        let (apart, _) = dimensions(out.kernel, site.splits, carry);
         let numbers = apart.iter().chain([&split]).map(|split| split.number);
         let access = partial_access(out, partial.tensor, numbers, partial.kept.iter().copied());
-        loaded.insert(carry, out.value(OpKind::Load { access, fill: None }, out.kernel.dtype(carry), kept));
+        loaded.insert(carry, out.load(access, None));
     }
     let body = Region { params: earlier.to_vec(), ops: [ops, merge.ops].concat(), results: merge.results };
     kernel.ops[site.op].kind = OpKind::Serial { split, reverse, init, body, merge: None };
@@ -270,5 +270,5 @@ fn partial_access(
     kept: impl IntoIterator<Item = Axis>,
 ) -> Access {
     let positions = kept.into_iter().map(|axis| out.positions(axis));
-    Access { tensor, index: numbers.chain(positions).collect(), mask: None }
+    element_of(tensor, numbers.chain(positions))
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use wgpu::{BindGroupLayout, BindGroupLayoutEntry, BufferBindingType};
 
 use super::connection::Connection;
+use super::translate::parse;
 use super::{Adapter, ProcessLocal};
 use crate::Error;
 
@@ -115,9 +116,8 @@ impl Adapter {
         });
         connection.check()?;
         // wgpu's error leaves out where the text is wrong.
-        let mistake = || Some(naga::front::wgsl::parse_str(wgsl).err()?.emit_to_string(wgsl));
-        let entries = entries.map_err(|error| Error::Shader(mistake().unwrap_or_else(|| error.to_string())));
-        let entries = ProcessLocal::new(entries?);
+        let located = |error: &dyn ToString| parse(wgsl).err().unwrap_or(Error::Shader(error.to_string()));
+        let entries = ProcessLocal::new(entries.map_err(|error| located(&error))?);
         let (module, mut modules) = (Arc::new(Module { entries }), modules());
         modules.retain(|_, module| module.strong_count() > 0);
         modules.insert(key, Arc::downgrade(&module));

@@ -6,9 +6,12 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 use crate::Error;
 use crate::wgpu::Language;
 
+pub(super) fn parse(wgsl: &str) -> Result<naga::Module, Error> {
+    naga::front::wgsl::parse_str(wgsl).map_err(|error| Error::Shader(error.emit_to_string(wgsl)))
+}
+
 pub fn translate(wgsl: &str, language: Language) -> Result<String, Error> {
-    let module =
-        naga::front::wgsl::parse_str(wgsl).map_err(|error| Error::Shader(error.emit_to_string(wgsl)))?;
+    let module = parse(wgsl)?;
     let capabilities: Capabilities = match language {
         Language::Metal => msl::supported_capabilities(),
         Language::Hlsl => hlsl::supported_capabilities(),
