@@ -201,6 +201,8 @@ fn nan_times_the_zero_beyond_a_tensor_is_nan() {
         parallel(n, |i| y.store(i, a.load(i) * table.load(i)));
     }
     check([&[NAN; 64], &[2.0]], &[NAN; 64], |[a, table], y| beyond(a, table, y));
+    // Threads now take vectors, of which all but the first element are known to lie beyond.
+    check([&[NAN; 16_384], &[2.0]], &[NAN; 16_384], |[a, table], y| beyond(a, table, y));
 }
 
 #[test]
