@@ -31,7 +31,7 @@ fn simulated_sm_90_agrees_with_the_interpreter() {
     check_simulated(tegula_sim::Options::sm_90(), 5000..5120, options_of);
 }
 
-/// Half of the random plans merge even short rows from chunks.
+/// About one seed in sixteen has a plan that merges a row from chunks.
 #[test]
 fn simulated_sorts_agree_with_the_interpreter() {
     check_simulated(tegula_sim::Options::sm_80(), 8000..8060, |_| Options::orders());
