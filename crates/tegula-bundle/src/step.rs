@@ -80,6 +80,17 @@ pub struct Dimension {
     pub stride: Value,
     /// How many elements one instruction copies.
     pub window: u32,
+    /// How many positions lie from each of them to the next.
+    #[serde(default = "one", skip_serializing_if = "is_one")]
+    pub step: u32,
+}
+
+fn one() -> u32 {
+    1
+}
+
+fn is_one(step: &u32) -> bool {
+    *step == 1
 }
 
 /// An element type, stored as the name that kernels use.

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use tegula_ir::index::MAX_SIZE;
-use tegula_ir::{AxisOrigin, ExtentId, Kernel, OpKind, TensorId, TensorRole};
+use tegula_ir::{ExtentId, Kernel, ScalarId, TensorId, TensorRole};
 
+use crate::details::Detail;
 use crate::facts::Facts;
 
 /// A launch's class depends on its arguments alone, never on what ran before.
@@ -16,12 +17,17 @@ pub struct Class {
     pub(crate) extents: Vec<SizeClass>,
     /// By `TensorId`. The entries of scratch tensors mean nothing.
     pub(crate) layouts: Vec<Layout>,
+    /// The scalars that are [steps](crate::details::find_steps) and are small, with their values. Only GPUs' classes tell.
+    pub(crate) steps: Vec<(ScalarId, u64)>,
     /// The arguments together do not stay in the largest cache.
     pub(crate) beyond_cache: bool,
 }
 
 /// The first class is exactly 1. Lengths from 1 to 32,768 fall into eight.
 const CEILINGS: [u64; 8] = [1, 4, 16, 64, 256, 1024, 8192, 131_072];
+
+/// A window's side of up to this many positions has a class of its own.
+const MAX_LITERAL: u64 = 16;
 
 /// Positions below this, and small sums of them, fit in 32 bits.
 pub(crate) const NARROW_LIMIT: u64 = 1 << 30;
@@ -38,38 +44,6 @@ pub(crate) struct SizeClass {
     excludes_one: bool,
 }
 
-/// How much a GPU's code may depend on an extent. Classes that come to the same code share it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Detail {
-    /// Only `serial` walks it, as decoding walks a growing cache.
-    Coarse,
-    /// It decides how many programs there are.
-    Fine,
-    /// Tiles hold all of it, in registers if they can.
-    Exact,
-}
-
-impl Detail {
-    pub(crate) fn of_extents(kernel: &Kernel) -> Vec<Self> {
-        let mut details = vec![None; kernel.extents.len()];
-        let mut raise = |axis, detail| {
-            if let Some(OpKind::Extent(extent)) = kernel.definition(kernel.axes[kernel.root(axis)].end) {
-                let known = &mut details[extent.as_u32() as usize];
-                *known = Some(detail).max(*known);
-            }
-        };
-        let is_cut = |axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. });
-        kernel.walk(&kernel.body, &mut |_, op| {
-            let detail = if matches!(op.kind, OpKind::Serial { .. }) { Self::Coarse } else { Self::Fine };
-            op.kind.splits().iter().for_each(|split| raise(split.span, detail));
-            let axes = kernel.union_of_axes(op.results.iter().copied());
-            let whole = axes.iter().filter(|&axis| !kernel.lineage(axis).any(is_cut));
-            whole.for_each(|axis| raise(axis, Self::Exact));
-        });
-        details.into_iter().map(|detail| detail.unwrap_or(Self::Fine)).collect()
-    }
-}
-
 impl SizeClass {
     pub(crate) fn of(extent: u64) -> Self {
         let fits = |&ceiling: &u64| ceiling >= extent && (ceiling > 1 || extent == 1);
@@ -77,7 +51,7 @@ impl SizeClass {
         Self { ceiling, is_exact: extent == 1, excludes_one: extent != 1 }
     }
 
-    /// Beyond 64, the finer classes end at 1, 1¼ and 1½ times each power of two.
+    /// Beyond 64, the finer classes end at 1, 1¼ and 1½ times each power of two, and for tiles at every eighth.
     pub(crate) fn detailed(extent: u64, detail: Detail) -> Self {
         let coarse = Self::of(extent);
         if extent <= 1 || extent > NARROW_LIMIT {
@@ -86,10 +60,18 @@ impl SizeClass {
         if detail == Detail::Coarse {
             return Self { ceiling: coarse.ceiling.min(NARROW_LIMIT), ..coarse };
         }
+        if detail == Detail::Literal && extent <= MAX_LITERAL {
+            return Self { ceiling: extent, is_exact: true, ..coarse };
+        }
         let power = extent.next_power_of_two();
-        let steps = [power / 8 * 5, power / 4 * 3].into_iter().filter(|_| power > 64);
-        let ceiling = steps.into_iter().find(|&ceiling| ceiling >= extent).unwrap_or(power);
-        Self { ceiling, is_exact: detail == Detail::Exact && extent == ceiling, ..coarse }
+        let ceiling = match detail {
+            _ if power <= 64 => power,
+            Detail::Tiled => extent.next_multiple_of((power / 16).max(32)),
+            _ => {
+                [power / 8 * 5, power / 4 * 3].into_iter().find(|&ceiling| ceiling >= extent).unwrap_or(power)
+            }
+        };
+        Self { ceiling, is_exact: detail >= Detail::Exact && extent == ceiling, ..coarse }
     }
 
     /// With every smaller extent too, unless this is exactly 1.

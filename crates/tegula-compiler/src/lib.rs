@@ -4,7 +4,9 @@
 
 mod choices;
 mod class;
+mod course;
 pub mod cpu;
+mod details;
 pub mod export;
 mod facts;
 mod flatten;

@@ -7,7 +7,8 @@ use cranelift_entity::SecondaryMap;
 use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{Argument, Kernel, OpKind, Param, ScalarId, TensorId, TensorRole};
 
-use crate::class::{Detail, Layout, SizeClass};
+use crate::class::{Layout, SizeClass};
+use crate::details::{Detail, MAX_STEP, find_steps};
 use crate::flatten::{Flattening, find_flattenings};
 use crate::{Class, cpu, rewrite};
 
@@ -51,6 +52,7 @@ enum Classes {
     Gpu {
         /// By `ExtentId`.
         details: Vec<Detail>,
+        steps: Vec<ScalarId>,
     },
 }
 
@@ -72,7 +74,7 @@ impl Packer {
     }
 
     pub fn for_gpu(kernel: &Kernel) -> Self {
-        Self::with(kernel, |live| Classes::Gpu { details: Detail::of_extents(live) })
+        Self::with(kernel, |live| Classes::Gpu { details: Detail::of_extents(live), steps: find_steps(live) })
     }
 
     fn with(kernel: &Kernel, classes: impl FnOnce(&Kernel) -> Classes) -> Self {
@@ -107,6 +109,7 @@ impl Packer {
 
         class.extents.clear();
         class.layouts.clear();
+        class.steps.clear();
         class.layouts.extend(kernel.tensors.iter().map(|(id, tensor)| match tensor.role {
             TensorRole::Scratch => Layout::default(),
             _ => Layout::of(
@@ -123,7 +126,9 @@ impl Packer {
                 class.beyond_cache = footprint > *cache_bytes;
                 class.extents.extend(sizes.map(SizeClass::of));
             }
-            Classes::Gpu { details } => {
+            Classes::Gpu { details, steps } => {
+                let values = steps.iter().map(|&scalar| (scalar, words[self.slots.scalars[scalar]]));
+                class.steps.extend(values.filter(|(_, value)| (1..=MAX_STEP).contains(value)));
                 class.beyond_cache = false;
                 class
                     .extents

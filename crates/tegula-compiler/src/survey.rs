@@ -162,6 +162,19 @@ impl<'a> Survey<'a> {
         moving.next().is_some_and(is_shared) && moving.all(is_shared)
     }
 
+    /// How many low bits of the distance from the start of `axis` make no difference to an access that moves along it.
+    pub(crate) fn idle_bits(&self, access: &Access, axis: Axis) -> u32 {
+        let of_index = |&index: &Value| match self.as_group(index) {
+            Some((position, shift)) if self.slope(position, axis) == Some(1) => {
+                shift.min(self.start_zeros(position, axis))
+            }
+            _ => 0,
+        };
+        let moves = |value: &&Value| self.kernel.axes_of(**value).contains(axis);
+        let is_masked = access.mask.iter().any(|mask| moves(&mask));
+        access.index.iter().filter(moves).map(of_index).min().filter(|_| !is_masked).unwrap_or(0)
+    }
+
     /// Whether adjacent positions of some axis share an access's elements.
     pub(crate) fn is_grouped(&self, access: &Access) -> bool {
         let axes = self.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied()));
@@ -199,7 +212,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The same for the distance of an axis's start from its parent's.
-    fn cut_zeros(&self, axis: Axis) -> u32 {
+    pub(crate) fn cut_zeros(&self, axis: Axis) -> u32 {
         match self.kernel.axes[axis].origin {
             AxisOrigin::Whole | AxisOrigin::Alias(_) => 64,
             AxisOrigin::Range(_) if self.ranges.bounds(self.kernel.axes[axis].start) == (0, 0) => 64,

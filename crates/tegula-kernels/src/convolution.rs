@@ -24,8 +24,8 @@ pub fn conv2d<T: Float>(
             "each side of `y` to be (side + 2 * padding - filter) / stride + 1",
         );
     }
-    parallel((batch.each(), out_height, out_width, filters), |(n, i, j, f)| {
-        let acc = serial(channels, zeros::<T::Acc>((i, j, f)), |acc, c| {
+    parallel((batch, out_height, out_width, filters), |(n, i, j, f)| {
+        let acc = serial(channels, zeros::<T::Acc>((n, i, j, f)), |acc, c| {
             let window = image.load((n, c, i * stride + rows - padding, j * stride + cols - padding));
             mma(window, filter.load((f, c, rows, cols)), acc)
         });

@@ -96,6 +96,7 @@ const CALIBRATION_ON_A_GPU: &[&str] = &[
     "softmax rows=16384 cols=4096 bf16",
     "rms_norm rows=16384 cols=4096 bf16",
     "softmax rows=30000 cols=600 bf16",
+    "softmax rows=12000 cols=1500 bf16",
     "layer_norm rows=20000 cols=768 bf16",
     "distances m=2000 n=1600 d=96",
 ];
@@ -103,7 +104,7 @@ const CALIBRATION_ON_A_GPU: &[&str] = &[
 /// The benchmark has none of these shapes, and the library lacks three of the kernels.
 const HELD_OUT_ON_A_GPU: &[&str] = &[
     "matmul m=3000 k=1280 n=5120 bf16 ^b",
-    "softmax rows=12000 cols=1500 bf16",
+    "softmax rows=9000 cols=2200 bf16",
     "attention batch=2 heads=12 kv_heads=12 queries=2500 keys=2500 d=64 dv=64 causal=true bf16",
     "blur height=2160 width=3840",
     "matmul m=768 k=3072 n=768 f16",

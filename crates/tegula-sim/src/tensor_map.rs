@@ -23,9 +23,12 @@ fn check(map: &TensorMap) -> Result<(), &'static str> {
     let is_stride = |&stride: &u64| stride % 16 == 0 && stride < 1 << 40;
     require(map.strides[..rank - 1].iter().all(is_stride), "strides must be multiples of 16 under 2^40")?;
     require(
-        map.box_extents[..rank].iter().all(|extent| (1..=256).contains(extent)),
-        "a box's extents must be 1 to 256",
+        map.steps[0] == 1 && map.steps[..rank].iter().all(|step| (1..=8).contains(step)),
+        "steps must be 1 to 8, and the first must be 1",
     )?;
+    let mut spans =
+        map.box_extents[..rank].iter().zip(map.steps).map(|(extent, step)| extent.saturating_mul(step));
+    require(spans.all(|span| (1..=256).contains(&span)), "a box's extents must be 1 to 256")?;
     let row = map.box_extents[0] * map.element_bytes;
     require(row.is_multiple_of(16), "a box's rows must have a multiple of 16 bytes")?;
     require(box_bytes(map) <= 228 << 10, "a box must fit in shared memory")?;
@@ -39,12 +42,16 @@ fn check(map: &TensorMap) -> Result<(), &'static str> {
 
 pub(crate) fn encode(map: &TensorMap) -> Result<[u8; 128], &'static str> {
     check(map)?;
-    let box_extents = map.box_extents.iter().rfold(0, |word, &extent| word << 12 | u64::from(extent & 0xfff));
+    let [box_extents, steps] = [map.box_extents, map.steps]
+        .map(|fields| fields.iter().rfold(0, |word, &field| word << 12 | u64::from(field & 0xfff)));
     let head =
         [MARK, map.address, map.element_bytes.into(), map.rank.into(), map.swizzle_bytes.into(), box_extents];
     let mut bytes = [0; 128];
-    for (place, word) in
-        bytes.as_chunks_mut().0.iter_mut().zip(head.iter().chain(&map.extents).chain(&map.strides))
+    for (place, word) in bytes
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(head.iter().chain(&map.extents).chain(&map.strides).chain([&steps]))
     {
         *place = word.to_le_bytes();
     }
@@ -53,12 +60,14 @@ pub(crate) fn encode(map: &TensorMap) -> Result<[u8; 128], &'static str> {
 
 pub(crate) fn decode(bytes: &[u8; 128]) -> Option<TensorMap> {
     let word = |place: usize| u64::from_le_bytes(bytes.as_chunks().0[place]);
+    let fields = |place| from_fn(|dimension| (word(place) >> (12 * dimension)) as u32 & 0xfff);
     let map = TensorMap {
         address: word(1),
         element_bytes: word(2) as u32,
         rank: word(3) as u32,
         swizzle_bytes: word(4) as u32,
-        box_extents: from_fn(|dimension| (word(5) >> (12 * dimension)) as u32 & 0xfff),
+        box_extents: fields(5),
+        steps: fields(15),
         extents: from_fn(|dimension| word(6 + dimension)),
         strides: from_fn(|dimension| word(11 + dimension)),
     };
@@ -95,7 +104,7 @@ pub(crate) fn pieces(map: &TensorMap, corner: [i64; 5], shared: u64) -> Vec<Piec
         let (mut rest, mut row_start, mut row_inside) = (row, map.address, true);
         for (dimension, &first) in corner.iter().enumerate().take(map.rank as usize).skip(1) {
             let extent = map.box_extents[dimension] as usize;
-            let coordinate = (first + (rest % extent) as i64) as u64;
+            let coordinate = (first + (rest % extent) as i64 * i64::from(map.steps[dimension])) as u64;
             row_inside &= coordinate < map.extents[dimension];
             row_start = row_start.wrapping_add(coordinate.wrapping_mul(map.strides[dimension - 1]));
             rest /= extent;

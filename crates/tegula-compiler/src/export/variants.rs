@@ -8,7 +8,8 @@ use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{Kernel, OpKind, Scalar, TensorId, TensorRole, Value};
 
 use super::{Coverage, Script};
-use crate::class::{Detail, Layout, NARROW_LIMIT, SizeClass};
+use crate::class::{Layout, NARROW_LIMIT, SizeClass};
+use crate::details::Detail;
 use crate::flatten::{Flattening, find_flattenings};
 use crate::pack::usable_cache_bytes;
 use crate::{Class, cpu, rewrite};
@@ -74,7 +75,7 @@ impl<'a> Candidates<'a> {
                 let extents = sizes.map(|size| if is_last { size.or_less() } else { size }).collect();
                 let layouts = self.kernel.tensors.keys().map(|id| example.layout(self.kernel, id)).collect();
                 candidates.push(Candidate {
-                    class: Class { extents, layouts, beyond_cache },
+                    class: Class { extents, layouts, beyond_cache, ..Class::default() },
                     flattenings: example.flattenings.clone(),
                     least_bytes: beyond_cache.then_some(cache_bytes),
                     is_for_gpu: false,
@@ -103,7 +104,7 @@ impl<'a> Candidates<'a> {
             let layouts =
                 self.kernel.tensors.keys().map(|id| self.aligned_layout(example, id, rows)).collect();
             Candidate {
-                class: Class { extents, layouts, beyond_cache: false },
+                class: Class { extents, layouts, ..Class::default() },
                 flattenings: example.flattenings.clone(),
                 least_bytes: None,
                 is_for_gpu: true,

@@ -228,8 +228,8 @@ impl Translator<'_> {
         let (element_bytes, swizzle_bytes) = (map.element_bytes, map.swizzle_bytes);
         let mut fixed =
             TensorMap { element_bytes, swizzle_bytes, rank: map.dimensions.len(), ..TensorMap::default() };
-        for (window, dimension) in fixed.window.iter_mut().zip(&map.dimensions) {
-            *window = dimension.window;
+        for (number, dimension) in map.dimensions.iter().enumerate() {
+            (fixed.window[number], fixed.steps[number]) = (dimension.window, dimension.step);
         }
         let dimensions =
             map.dimensions.iter().map(|dimension| (self.slot(dimension.length), self.slot(dimension.stride)));

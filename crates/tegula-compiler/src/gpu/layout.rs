@@ -35,6 +35,12 @@ pub(super) fn bits_of(axis: Axis, width: u64) -> Vec<Bit> {
     (0..width.next_power_of_two().ilog2()).map(|place| Bit { axis, place }).collect()
 }
 
+/// Each choice of `bits` to set, in order.
+pub(super) fn subsets(bits: &[Bit]) -> Vec<Vec<Bit>> {
+    let layout = Layout { registers: bits.to_vec(), threads: Vec::new() };
+    (0..layout.count()).map(|register| layout.bits_in(register).collect()).collect()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
     pub(super) registers: Vec<Bit>,

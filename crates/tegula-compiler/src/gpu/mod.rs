@@ -57,6 +57,7 @@ pub fn plan<'a>(
     let least_aligned_work =
         choices.pick(if target.is_nvidia() { 1 << 28 } else { u64::MAX }, &[0, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [
+        &|kernel| rewrite::fix_steps(kernel, class),
         &|kernel| {
             let reductions = planner::untiled_products(&Survey::new(kernel, class));
             rewrite::skip_roundings_of_operands(kernel, &reductions);

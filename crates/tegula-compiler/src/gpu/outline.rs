@@ -63,6 +63,13 @@ impl Nest {
         Region { ops: ops.collect(), ..Region::default() }
     }
 
+    /// Whether the program enters no further block, and passes nothing on, between these operations.
+    pub(super) fn is_entered_together(&self, first: OpId, later: OpId) -> bool {
+        let is_run = |item: &Item, id| matches!(item, Item::Run(own) if *own == id);
+        let between = self.items.iter().skip_while(|item| !is_run(item, first));
+        between.take_while(|item| !is_run(item, later)).all(|item| matches!(item, Item::Run(_)))
+    }
+
     pub(super) fn has_one_program(&self) -> bool {
         self.splits().next().is_none()
     }

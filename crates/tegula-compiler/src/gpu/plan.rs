@@ -44,12 +44,15 @@ pub(super) struct NestPlan {
     pub(super) gathered_stores: BTreeMap<OpId, Gathering>,
     /// Each scan that is walked together with the one store that needs it.
     pub(super) joined_scans: BTreeMap<OpId, OpId>,
+    /// Each reduction that shares the sweep of an earlier one, and so its loads.
+    pub(super) joined_reductions: BTreeMap<OpId, OpId>,
     /// The `mma`s that run as tiled products. The others are reductions.
     pub(super) products: BTreeMap<OpId, Product>,
     pub(super) feeds: Vec<Feed>,
     /// For each product's operands in shared memory, the number of the feed and the place in it.
     pub(super) sources: BTreeMap<OpId, Vec<(usize, usize)>>,
     pub(super) loops: BTreeMap<OpId, Loop>,
+    pub(super) batches: BTreeMap<OpId, Batch>,
 }
 
 /// The order in which programs take their blocks.
@@ -130,6 +133,8 @@ pub(super) struct Product {
     pub(super) layout: Layout,
     /// Whether the first operand goes straight from registers to the matrix units.
     pub(super) takes_registers: bool,
+    /// The loads that it is worked out from, if the copy engine brings them. They lead the product's sources.
+    pub(super) ingredients: Vec<Value>,
     /// The carry that the product only adds to, and that nothing else in the loop reads.
     pub(super) running_total: Option<Value>,
 }
@@ -221,20 +226,42 @@ pub(super) struct FedOperand {
     pub(super) window: Option<Window>,
 }
 
-/// An access that is a rectangle in a tensor, as the copy engine needs.
+/// An access that is made of boxes in a tensor, as the copy engine needs.
 #[derive(Clone, Debug)]
 pub(super) struct Window {
-    /// The tensor's dimensions in the engine's order: that of `inner`, that of `outer`, and then the others.
+    /// One for each axis of the access. The first runs through adjacent elements.
+    pub(super) edges: Vec<Edge>,
+    /// The tensor's dimensions in the engine's order: those of the edges, and then the others.
     pub(super) dimensions: Vec<usize>,
-    pub(super) inner: Axis,
-    pub(super) outer: Axis,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Edge {
+    pub(super) axis: Axis,
+    /// What the index gains from each element to the next.
+    pub(super) step: u32,
+    /// The lowest bit of a position that a box cannot span.
+    pub(super) end: u32,
+}
+
+impl Window {
+    /// The start of `bits`, which are in the order of shared memory, that one box covers.
+    pub(super) fn box_of<'a>(&self, bits: &'a [Bit]) -> &'a [Bit] {
+        let mut edges = self.edges.iter().peekable();
+        let is_covered = |bit: &&Bit| {
+            while edges.next_if(|edge| edge.axis != bit.axis).is_some() {}
+            edges.peek().is_some_and(|edge| bit.place < edge.end)
+        };
+        &bits[..bits.iter().take_while(is_covered).count()]
+    }
 }
 
 /// Totals leave the matrix units in short runs. A warp gathers them into rectangles, and stores whole rows.
 #[derive(Clone, Debug)]
 pub(super) struct Gathering {
-    pub(super) rows: Vec<Bit>,
-    pub(super) columns: Vec<Bit>,
+    /// The side along which the tensor's elements are adjacent, and the other.
+    pub(super) inner: Vec<Bit>,
+    pub(super) outer: Vec<Bit>,
     /// If there is one, the copy engine stores the rectangles while the next product starts.
     pub(super) window: Option<Window>,
 }
@@ -251,6 +278,13 @@ pub(super) struct Loop {
     /// A product that is put off until the next step has started its first, so that it runs beside that step's
     /// other work.
     pub(super) postponed: Option<OpId>,
+}
+
+/// A `serial` that makes the loads of several steps together, and so waits for memory once for them all.
+#[derive(Clone, Debug)]
+pub(super) struct Batch {
+    pub(super) steps: u64,
+    pub(super) loads: Vec<(Value, Layout)>,
 }
 
 impl Feed {
@@ -271,6 +305,17 @@ impl NestPlan {
 
     pub(super) fn has_loader(&self) -> bool {
         self.feeds.iter().any(|feed| feed.method == Method::Engine)
+    }
+
+    /// Whether the loader has more to keep track of than the corners of rectangles.
+    pub(super) fn has_intricate_windows(&self) -> bool {
+        let is_intricate = |operand: &FedOperand| {
+            operand.window.as_ref().is_some_and(|window| {
+                let ends_early = |edge: &Edge| operand.stage.layout.width(edge.axis) > 1 << edge.end;
+                window.edges.len() > 2 || window.edges.iter().any(ends_early)
+            })
+        };
+        self.feeds.iter().flat_map(|feed| &feed.operands).any(is_intricate)
     }
 
     pub(super) fn staging_bytes(&self) -> u64 {

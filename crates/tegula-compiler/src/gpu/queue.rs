@@ -37,6 +37,8 @@ pub struct TensorMap {
     pub strides: [u64; 5],
     /// The shape of what one instruction copies.
     pub window: [u32; 5],
+    /// How many positions lie from each of its elements to the next. The first is 1.
+    pub steps: [u32; 5],
     /// 32, 64 or 128, or 0 for none.
     pub swizzle_bytes: u32,
 }

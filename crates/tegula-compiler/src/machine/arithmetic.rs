@@ -42,6 +42,17 @@ impl Builder {
 
     /// Any elementwise operation of Tile IR, expanded into primitives.
     pub(crate) fn map(&mut self, op: Elementwise, operands: &[Reg]) -> Reg {
+        let result = self.expand(op, operands);
+        if self.processor.is_gpu()
+            && op == Elementwise::Cast(DType::F32)
+            && self.dtype(operands[0]).is_half_float()
+        {
+            self.narrow_forms.insert(result, operands[0]);
+        }
+        result
+    }
+
+    fn expand(&mut self, op: Elementwise, operands: &[Reg]) -> Reg {
         if self.processor.is_gpu()
             && let Some(result) = self.map_natively(op, operands[0])
         {

@@ -69,6 +69,8 @@ pub(crate) struct Builder {
     outer_floors: Vec<(usize, usize)>,
     facts: SecondaryMap<Reg, Facts>,
     pub(super) low_halves: HashMap<Reg, Reg>,
+    /// The 16-bit float that each `f32` was widened from.
+    pub(super) narrow_forms: HashMap<Reg, Reg>,
     out_of_scope: EntitySet<Reg>,
 }
 
@@ -88,6 +90,7 @@ impl Builder {
             outer_floors: Vec::new(),
             facts: SecondaryMap::new(),
             low_halves: HashMap::new(),
+            narrow_forms: HashMap::new(),
             out_of_scope: EntitySet::new(),
         };
         let params = builder.open_block(param_types);

@@ -18,6 +18,8 @@ pub(crate) enum Intrinsic {
     Pack,
     /// A `u32` of two `f32`s, each rounded to this type.
     RoundPair(DType),
+    /// `a · b + c`, rounded once, for each of the two elements of this type in a `u32`.
+    MulAddPair(DType),
     /// One narrow element of a `u32`.
     Part(u32),
 }
@@ -197,6 +199,7 @@ pub(crate) struct MapDimension {
     pub(crate) length: Reg,
     pub(crate) stride: Reg,
     pub(crate) window: u32,
+    pub(crate) step: u32,
 }
 
 impl Instruction {

@@ -12,6 +12,7 @@ mod prune;
 mod simplify;
 mod threads;
 mod verify;
+mod words;
 
 use std::collections::BTreeSet;
 

@@ -130,7 +130,7 @@ impl Builder {
         self.before_rounding(narrow).unwrap_or_else(|| self.cast(narrow, DType::F32))
     }
 
-    fn before_rounding(&self, narrow: Reg) -> Option<Reg> {
+    pub(super) fn before_rounding(&self, narrow: Reg) -> Option<Reg> {
         match self.expr(narrow)? {
             Expr::Map(Elementwise::Cast(DType::F16 | DType::BF16), wide) => Some(wide[0]),
             _ => None,
@@ -145,38 +145,6 @@ impl Builder {
             }
             _ => None,
         }
-    }
-
-    /// Narrow elements as whole words.
-    pub(crate) fn pack(&mut self, elements: &[Reg]) -> Vec<Reg> {
-        let per_word = 4 / self.dtype(elements[0]).bytes();
-        elements.chunks(per_word).map(|parts| self.pack_word(parts)).collect()
-    }
-
-    fn pack_word(&mut self, parts: &[Reg]) -> Reg {
-        let dtype = self.dtype(parts[0]);
-        let source_word = |(place, &part): (u32, &Reg)| match self.expr(part) {
-            Some(Expr::Intrinsic(op, word)) if *op == Intrinsic::Part(place) => Some(word[0]),
-            _ => None,
-        };
-        let words: Option<Vec<Reg>> = (0..).zip(parts).map(source_word).collect();
-        if let Some(words) = words.filter(|words| words.iter().all(|&word| word == words[0])) {
-            return words[0];
-        }
-
-        match parts.iter().map(|&part| self.before_rounding(part)).collect::<Option<Vec<Reg>>>() {
-            Some(wide) => self.intrinsic(Intrinsic::RoundPair(dtype), &wide, DType::U32),
-            None => self.intrinsic(Intrinsic::Pack, parts, DType::U32),
-        }
-    }
-
-    pub(crate) fn unpack(&mut self, words: &[Reg], dtype: DType) -> Vec<Reg> {
-        let places = words.iter().flat_map(|&word| (0..32 / dtype.bits()).map(move |place| (word, place)));
-        let part = |(word, place): (Reg, u32)| match self.as_constant(word) {
-            Some(word) if word.bits() == 0 => self.literal(Scalar::zero(dtype)),
-            _ => self.intrinsic(Intrinsic::Part(place), &[word], dtype),
-        };
-        places.map(part).collect()
     }
 
     pub(super) fn intrinsic(&mut self, op: Intrinsic, operands: &[Reg], dtype: DType) -> Reg {

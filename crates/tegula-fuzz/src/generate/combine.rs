@@ -8,7 +8,7 @@ use super::{Generator, Tile};
 use crate::chance::Chance;
 use crate::contents::Contents;
 use crate::contents::SMALL;
-use crate::options::Favourite;
+use crate::options::{Favourite, Feature};
 
 /// Two sums of whole numbers below this still add up exactly in `f32`.
 pub(super) const EXACT_SUM: f64 = (1 << 23) as f64;
@@ -111,7 +111,11 @@ impl Generator<'_> {
                 let op = if op == ReduceOp::Max { ReduceOp::ArgMax } else { ReduceOp::ArgMin };
                 Tile::unknown(self.builder.reduce(op, operand.value, &axes), DType::I64)
             }
-            ReduceOp::Sum if operand.dtype.is_float() && self.rng.percent(15) => {
+            ReduceOp::Sum
+                if operand.dtype.is_float()
+                    && self.rng.percent(15)
+                    && self.options.has(Feature::ExactFloats) =>
+            {
                 Tile::unknown(self.builder.mean(operand.value, &axes), operand.dtype)
             }
             _ => combined(op, operand, volume(over), self.builder.reduce(op, operand.value, &axes)),

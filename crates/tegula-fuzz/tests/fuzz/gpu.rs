@@ -195,6 +195,7 @@ impl gpu::Queue for Steps<'_> {
             extents,
             strides,
             box_extents,
+            steps: map.steps,
             swizzle_bytes,
         })
     }

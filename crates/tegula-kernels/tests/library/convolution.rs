@@ -1,7 +1,7 @@
 //! Convolutions.
 
 use tegula::DType::{BF16, F16, F32};
-use tegula::{Device, ErrorKind, Tensor};
+use tegula::{Device, ErrorKind, Tensor, f16};
 use tegula_kernels::catalogue::Value;
 
 use crate::harness::{Array, Case, case, check_shaped};
@@ -16,6 +16,9 @@ const CASES: &[(Case<7>, usize, usize)] = &[
     (case(F16, [1, 5, 4, 6, 7, 1, 1], &[Offset]), 3, 0),
     (case(BF16, [1, 24, 40, 14, 14, 3, 3], &[Dense]), 1, 1),
 ];
+
+/// Makes the last dimension the second.
+const TO_FRONT: [usize; 4] = [0, 3, 1, 2];
 
 #[test]
 fn conv2d() {
@@ -65,4 +68,28 @@ fn conv2d_refuses_shapes_that_do_not_fit() {
             .unwrap_err();
         assert!(error.kind() == ErrorKind::Argument && error.message().contains(reason), "{error}");
     }
+}
+
+/// Small integers keep every sum exact.
+#[test]
+fn conv2d_with_channels_last() -> tegula::Result<()> {
+    for (batch, side, stride) in [(5, 7, 1), (1, 19, 2), (3, 11, 3), (2, 12, 5)] {
+        let out = (side - 1) / stride + 1;
+        let run = |device: &Device| {
+            let numbers = |shape: [usize; 4]| {
+                let number = |place: usize| f16::from_f32((place * place % 1009 % 5) as f32 - 2.0);
+                Tensor::from_slice(device, &Vec::from_iter((0..shape.iter().product()).map(number)), shape)
+            };
+            let (image, filter) = (numbers([batch, side, side + 1, 40])?, numbers([24, 3, 4, 40])?);
+            let mut y = Tensor::<f16>::zeros(device, [batch, out, out, 24])?;
+            let [image, filter] = [image.view().permute(TO_FRONT)?, filter.view().permute(TO_FRONT)?];
+            tegula_kernels::conv2d(&image, &filter, &mut y.view_mut().permute(TO_FRONT)?, stride as i64, 1)?;
+            y.to_vec()
+        };
+        let expected = run(&Device::reference()?)?;
+        for device in tegula_testing::devices_but(&["reference"]) {
+            assert!(run(&device)? == expected, "with a stride of {stride}");
+        }
+    }
+    Ok(())
 }

@@ -73,10 +73,10 @@ fn products_of_8_bits_use_the_matrix_units_after_one_transposing_copy() {
 #[test]
 fn weights_of_4_bits_are_loaded_in_vectors_and_their_scales_once() {
     let ptx = ptx(Options::sm_90(), "linear_mxfp4", BF16, &[&[1, 4096], SQUARE, &[4096, 128]]);
-    // Four rows of weights, and four vectors of `x`.
+    // Four rows of weights and four vectors of `x`, for whole pieces of a row and for its end.
     assert_eq!(
         ["ld.global", "ld.global.nc.v4", "ld.global.nc.u8"].map(|name| ptx.matches(name).count()),
-        [12, 8, 4]
+        [24, 16, 8]
     );
 }
 

@@ -49,7 +49,7 @@ pub struct Usage {
 
 /// A tiled window on a tensor, for the tensor memory accelerator. Dimension 0 is the innermost, and contiguous.
 ///
-/// There is no interleaving, every element stride is 1, and reads outside the tensor give zero bits.
+/// There is no interleaving, and reads outside the tensor give zero bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TensorMap {
     pub address: Address,
@@ -63,6 +63,8 @@ pub struct TensorMap {
     pub strides: [u64; 4],
     /// The elements that one copy moves.
     pub box_extents: [u32; 5],
+    /// How many positions lie from each of those to the next: up to 8, and 1 along dimension 0.
+    pub steps: [u32; 5],
     /// 0 for none, 32, 64 or 128.
     pub swizzle_bytes: u32,
 }

@@ -148,6 +148,7 @@ pub(crate) fn dense_map(
         extents: std::array::from_fn(|place| extents.get(place).copied().unwrap_or(1)),
         strides: std::array::from_fn(|place| 2 * extents.iter().take(place + 1).product::<u64>()),
         box_extents: std::array::from_fn(|place| box_extents.get(place).copied().unwrap_or(1)),
+        steps: [1; 5],
         swizzle_bytes,
     }
 }

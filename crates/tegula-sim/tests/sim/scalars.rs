@@ -90,6 +90,8 @@ fn floats() {
         ("max.f64 %d0, 0d8000000000000000, 0d0000000000000000", 0),
         ("mov.b32 %r1, 0x3c004000; add.rn.f16x2 %r0, %r1, %r1", 0x4000_4400),
         // The product is a tie, and only a single rounding lets the tiny addend break it.
+        ("mov.b32 %r1, 0x40403f80; mov.b32 %r2, 0x80008000; fma.rn.bf16x2 %r0, %r1, %r1, %r2", 0x4110_3f80),
+        ("mov.b32 %r1, 0x00013c00; mov.b32 %r2, 0x3c003c00; fma.rn.f16x2 %r0, %r1, %r2, %r1", 0x0002_4000),
         ("mov.b16 %h1, 0x3f88; mov.b16 %h2, 1; fma.rn.bf16 %h0, %h1, %h1, %h2", 0x3f91),
     ]);
 }

@@ -124,7 +124,7 @@ fn a_gpu_says_why_a_product_is_slow() {
         let of = |squares, k: usize, n| {
             explain::<f16>(&product_kernel::<f16>(squares), &device, &[[256, k], [k, n]], [256, n])
         };
-        has_fallback(&of(true, 256, 256), "let left", "wait for `a`", "worked out from it");
+        has_fallback(&of(true, 255, 256), "let left", "wait for `a`", "worked out from it");
         has_fallback(&of(false, 255, 256), "let left", "wait for `a`", "16 bytes");
         has_fallback(&of(false, 1023, 2048), "let left", "`a` is copied before", "16 bytes");
         let integers = explain::<i16>(&product_kernel::<i16>(false), &device, &[[256; 2]; 2], [256; 2]);

@@ -1,4 +1,4 @@
-//! Reductions that a GPU plans in ways of their own, at sizes that call for them. Small integers keep every sum exact.
+//! Reductions and products that a GPU plans in ways of their own, at sizes that call for them. Small integers keep every sum exact.
 
 use tegula::prelude::*;
 use tegula::{Arg, Kernel};
@@ -56,7 +56,7 @@ fn a_filter_is_summed_within_threads() {
         });
     }
     let inputs = |device: &Device| (small(device, &[150, 200]), small(device, &[3, 5]));
-    check(&filter_kernel(), inputs, (&[150, 200], "× 4 cols), lanes (32 width)"));
+    check(&filter_kernel(), inputs, (&[150, 200], "height × 4 rows × 8 cols), lanes (32 width)"));
 }
 
 #[test]
@@ -89,5 +89,66 @@ fn bytes_that_a_kernel_unpacks_itself_share_their_loads() {
             (small(device, &[k]), Tensor::from_slice(device, &packed, [70, bytes]).unwrap())
         };
         check(&unpacking_kernel(), inputs, (&[70], ""));
+    }
+}
+
+#[test]
+fn reductions_of_one_load_share_a_sweep() {
+    #[kernel]
+    fn moments(x: &[f32; (rows, cols)], w: &[f32; rows], y: &mut [f32; (3, cols)]) {
+        parallel(cols.tile(32), |c| {
+            let column = x.load((rows, c));
+            y.store((0, c), column.sum(rows));
+            y.store((1, c), (column * w.load(rows)).sum(rows));
+            y.store((2, c), column.argmax(rows).cast());
+        });
+    }
+    let inputs = |device: &Device| (small(device, &[1100, 40]), small(device, &[1100]));
+    check(&moments_kernel(), inputs, (&[3, 40], "in the same sweep"));
+}
+
+#[test]
+fn a_recurrence_loads_several_steps_together() {
+    #[kernel]
+    fn recurrence(x: &[f32; (time, cols)], gates: &[f32; time], y: &mut [f32; (time, cols)]) {
+        parallel(cols, |c| {
+            serial(time.each(), zeros::<f32>(c), |state, t| {
+                let next = (state * gates.load(t) + x.load((t, c))).clamp(-9.0, 9.0);
+                y.store((t, c), next);
+                next
+            });
+        });
+    }
+    let inputs = |device: &Device| (small(device, &[37, 50]), small(device, &[37]));
+    check(&recurrence_kernel(), inputs, (&[37, 50], "steps are made together"));
+}
+
+fn small_halves(device: &Device, shape: &[usize]) -> Tensor<f16> {
+    let halves = integers(shape.iter().product(), |byte| f16::from_f32(f32::from(byte % 7) - 3.0));
+    Tensor::from_slice(device, &halves, shape).unwrap()
+}
+
+#[test]
+fn the_copy_engine_brings_packed_weights() {
+    #[kernel]
+    fn along_depth(x: &[f16; (m, k)], w: &[u8; (n, k / 2)], y: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| {
+            let total = serial(k, zeros::<f32>((i, j)), |total, l| {
+                let levels = (w.load((j, l / 2)) >> (l % 2 * 4).cast::<u8>()) & 15;
+                mma(x.load((i, l)), levels.cast::<f16>() - 8.0, total)
+            });
+            y.store((i, j), total);
+        });
+    }
+    #[kernel]
+    fn across_depth(x: &[f16; (m, k)], w: &[u8; (k, n)], y: &mut [f32; (m, n)]) {
+        parallel((m, n), |(i, j)| y.store((i, j), dot(x.load((i, k)), w.load((k, j)).cast::<f16>(), k)));
+    }
+    for (kernel, [rows, columns]) in [(along_depth_kernel(), [80, 208]), (across_depth_kernel(), [416, 80])] {
+        let inputs = |device: &Device| {
+            let weights = Tensor::from_slice(device, &integers(rows * columns, |byte| byte), [rows, columns]);
+            (small_halves(device, &[21, 416]), weights.unwrap())
+        };
+        check(&kernel, inputs, (&[21, 80], "wgmma, from registers"));
     }
 }

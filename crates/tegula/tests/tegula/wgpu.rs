@@ -28,9 +28,8 @@ fn the_best_device_is_never_an_adapter_in_software() {
 
 #[test]
 fn both_compilers_of_machine_code_live_in_one_process() {
-    let Some(wgpu) = tegula_testing::device("wgpu") else { return };
+    let [Some(wgpu), Some(cpu)] = ["wgpu", "cpu"].map(tegula_testing::device) else { return };
     in_new_process(&[], || {
-        let cpu = Device::cpu().unwrap();
         // A new class each time, so that they compile in turn.
         for (device, length) in [(&wgpu, 1), (&cpu, 1), (&wgpu, 100), (&cpu, 100)] {
             let mut x = Tensor::<i32>::zeros(device, [length]).unwrap();

@@ -55,6 +55,7 @@ pub(super) fn splitting(choices: &mut Choices) -> Splitting {
         chunk_volume: 16_384,
         partial_volume: 1 << 16,
         side_by_side: None,
+        products_run_alone: false,
     };
     let usual = parts::decide_chunks(choices, usual);
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };

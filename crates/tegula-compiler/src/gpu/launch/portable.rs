@@ -75,8 +75,9 @@ impl Rewriter<'_> {
     }
 
     fn map(&mut self, map: &Map) -> bundle::TensorMap {
-        let dimensions = map.dimensions.iter().zip(map.fixed.window).map(|(&(length, stride), window)| {
-            bundle::Dimension { length: self.value(length), stride: self.value(stride), window }
+        let dimensions = map.dimensions.iter().enumerate().map(|(number, &(length, stride))| {
+            let (window, step) = (map.fixed.window[number], map.fixed.steps[number]);
+            bundle::Dimension { length: self.value(length), stride: self.value(stride), window, step }
         });
         bundle::TensorMap {
             dimensions: dimensions.collect(),

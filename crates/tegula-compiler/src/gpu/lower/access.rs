@@ -3,7 +3,7 @@
 //! A thread moves adjacent elements as one vector if it is aligned, and either all of them are wanted or none.
 //! Where the builder cannot show that, the warp checks, and has a second path that moves one element at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use tegula_ir::scalar::Arithmetic;
 use tegula_ir::{Access, AxisSet, CompareOp, DType, Value};
@@ -12,6 +12,7 @@ use super::Lowering;
 use super::barriers::Resource;
 use super::frame::Frame;
 use crate::class::{Alignment, Stride, VECTOR_BYTES};
+use crate::details::MAX_STEP;
 use crate::gpu::layout::{Layout, bits_of};
 use crate::machine::gpu::{Instruction, Space};
 use crate::machine::{Control, Reg};
@@ -39,7 +40,8 @@ impl Lowering<'_> {
     ) -> Vec<Reg> {
         let (dtype, is_constant) =
             (self.kernel.tensors[access.tensor].dtype, !self.entry.stored.contains(access.tensor));
-        let places = self.places(access, frame, axes);
+        let groups = frame.with_layout(self.first_of_each_group(access, &frame.layout));
+        let places = self.places(access, &groups, axes, &self.sliding_axes(access));
         if !is_constant {
             self.touch(Resource::Tensor(access.tensor).read());
         }
@@ -49,23 +51,46 @@ impl Lowering<'_> {
             true => self.load_groups(access, space, &places),
             false => self.load_runs(space, dtype, &places),
         };
-        let mut elements: Vec<Reg> =
-            elements.into_iter().map(|element| self.code.cast(element, dtype)).collect();
+        let mut elements: Vec<Reg> = frame
+            .layout
+            .spread(&elements, &places.layout)
+            .into_iter()
+            .map(|element| self.code.cast(element, dtype))
+            .collect();
         if let Some(fill) = fill {
-            let fills = places.layout.spread(&self.evaluate(fill, frame), &frame.layout);
-            for ((element, &allowed), fill) in elements.iter_mut().zip(&places.allowed).zip(fills) {
+            let allowed = frame.layout.spread(&places.allowed, &places.layout);
+            for ((element, allowed), fill) in elements.iter_mut().zip(allowed).zip(self.evaluate(fill, frame))
+            {
                 *element = self.code.select(allowed, *element, fill);
             }
         }
-        frame.layout.spread(&elements, &places.layout)
+        elements
+    }
+
+    /// `layout` without the bits that only tell apart positions which share an element.
+    fn first_of_each_group(&self, access: &Access, layout: &Layout) -> Layout {
+        layout.filtered(|bit| bit.place >= self.survey.idle_bits(access, bit.axis))
+    }
+
+    /// The axes along which a load's window slides over constant memory. Positions that come to one element share its load,
+    /// so one that does not exist may get something other than zero.
+    pub(super) fn sliding_axes(&self, access: &Access) -> AxisSet {
+        let slides = |&index: &Value| {
+            let axes = self.survey.live_axes(index);
+            let is_near =
+                |axis| self.survey.slope(index, axis).is_some_and(|slope| slope.unsigned_abs() <= MAX_STEP);
+            axes.len() > 1 && axes.iter().all(is_near) && !self.entry.stored.contains(access.tensor)
+        };
+        self.survey.lengths.live(&self.kernel.union_of_axes(access.index.iter().copied().filter(slides)))
     }
 
     fn load_runs(&mut self, space: Space, dtype: DType, places: &Places) -> Vec<Reg> {
         let words = self.on_both_paths(places, dtype, |this, vector, guards| {
-            let runs = places.addresses.iter().zip(guards).step_by(vector);
-            let elements: Vec<Reg> = runs
-                .flat_map(|(&address, &guard)| this.load_vector(space, address, Some(guard), dtype, vector))
-                .collect();
+            let (mut made, mut elements) = (HashMap::new(), Vec::<Reg>::new());
+            for (&address, &guard) in places.addresses.iter().zip(guards).step_by(vector) {
+                let load = || this.load_vector(space, address, Some(guard), dtype, vector);
+                elements.extend(&*made.entry((address, guard)).or_insert_with(load));
+            }
             if is_packed(dtype, places.vector) { this.code.pack(&elements) } else { elements }
         });
         if is_packed(dtype, places.vector) { self.code.unpack(&words, stored_as(dtype)) } else { words }
@@ -117,7 +142,7 @@ impl Lowering<'_> {
         (frame, axes): (&Frame, &AxisSet),
     ) {
         let (mut places, dtype) =
-            (self.places(access, frame, axes), self.kernel.tensors[access.tensor].dtype);
+            (self.places(access, frame, axes, &AxisSet::new()), self.kernel.tensors[access.tensor].dtype);
         let (elements, leads) =
             (places.layout.spread(elements, &frame.layout), self.leads(frame.layout.copies()));
         self.await_copies_of(frame, &Resource::Tensor(access.tensor));
@@ -183,7 +208,7 @@ impl Lowering<'_> {
         frame: &Frame,
         axes: &AxisSet,
     ) -> (Vec<Reg>, Vec<Reg>) {
-        let places = self.places(access, frame, axes);
+        let places = self.places(access, frame, axes, &AxisSet::new());
         let guards = self.guards(&places);
         (frame.layout.spread(&places.addresses, &places.layout), frame.layout.spread(&guards, &places.layout))
     }
@@ -207,7 +232,8 @@ impl Lowering<'_> {
         joined.unwrap_or_else(|| both(self, &places.exists, &places.allowed))
     }
 
-    fn places(&mut self, access: &Access, frame: &Frame, axes: &AxisSet) -> Places {
+    /// Along the `sliding` axes, the indices are checked in place of the positions.
+    fn places(&mut self, access: &Access, frame: &Frame, axes: &AxisSet, sliding: &AxisSet) -> Places {
         let (kernel, definition) = (self.kernel, &self.kernel.tensors[access.tensor]);
         let is_aligned = self.survey.class.alignment(kernel, access.tensor) >= Alignment::Starts;
         let adjacent =
@@ -226,7 +252,8 @@ impl Lowering<'_> {
         let (mut moving, mut fixed) = (vec![Vec::new(); count], vec![zero; count]);
         for ((&index, &length), &stride) in access.index.iter().zip(&definition.shape).zip(&tensor.strides) {
             let indices = layout.spread(&self.evaluate(index, frame), &frame.layout);
-            let limit = (!self.survey.is_within(index, length)).then(|| self.first(length));
+            let slides = !kernel.axes_of(index).intersection(sliding).is_empty();
+            let limit = (slides || !self.survey.is_within(index, length)).then(|| self.first(length));
             let mut checks = Vec::new();
             for (register, index) in indices.into_iter().enumerate() {
                 if let Some(limit) = limit {
@@ -251,6 +278,7 @@ impl Lowering<'_> {
             terms.into_iter().chain([fixed]).fold(tensor.base, |sum, term| self.code.add(sum, term))
         };
         let addresses = moving.into_iter().zip(fixed).map(address).collect();
+        let axes = &axes.difference(sliding);
         let exists = layout.spread(&self.existence(frame, axes), &frame.layout);
         if factors.len() > 1 {
             let along = |axis| layout.spread(&self.existence(frame, &AxisSet::of(axis)), &frame.layout);

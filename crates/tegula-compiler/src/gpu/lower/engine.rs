@@ -11,13 +11,10 @@ use super::shared::{BARRIER_PAIR_BYTES, Tiled};
 use crate::class::{Stride, VECTOR_BYTES};
 use crate::facts::Facts;
 use crate::gpu::arrangement::Arrangement;
-use crate::gpu::layout::{Bit, Layout, WARP};
-use crate::gpu::plan::{FedOperand, Method, Window};
+use crate::gpu::layout::{Bit, Layout, WARP, subsets};
+use crate::gpu::plan::{Edge, FedOperand, Method, Window};
 use crate::machine::gpu::{Instruction, MapDimension, TensorMap};
 use crate::machine::{Reg, Variables};
-
-/// The engine copies at most 256 positions along each dimension.
-const MAX_WINDOW_BITS: usize = 8;
 
 /// One role's place in a feed's slots. Each cursor is a slot's number and the parity of the lap.
 pub(super) struct Ring {
@@ -129,7 +126,7 @@ impl Lowering<'_> {
             return;
         };
         let (layout, shape) = (&operand.stage.layout, &self.kernel.tensors[access.tensor].shape);
-        for (axis, &dimension) in [window.inner, window.outer].into_iter().zip(&window.dimensions) {
+        for (&Edge { axis, .. }, &dimension) in window.edges.iter().zip(&window.dimensions) {
             let width = layout.width(axis);
             if !operand.summed.contains(&axis)
                 || self.survey.ends_with(axis, width, (access.index[dimension], shape[dimension]))
@@ -184,66 +181,71 @@ impl Lowering<'_> {
     }
 
     fn fill_slot(&mut self, number: usize) {
-        let (feed, slot) = (&self.plan.feeds[number], self.take_slot(number, Signal::Free));
-        let full = self.signal(number, slot, Signal::Full);
-        let needed: Vec<Vec<Bit>> = feed.operands.iter().map(|operand| self.needed_bits(operand)).collect();
-        let bytes = feed
-            .operands
-            .iter()
-            .zip(&needed)
-            .map(|(operand, bits)| operand.arrangement.dtype.bytes() << bits.len());
-        self.code.effect(Instruction::Arrive { expected_bytes: bytes.sum::<usize>() as u32 }, &full);
-        for ((operand, tile), bits) in feed.operands.iter().zip(self.slot_tiles(number, slot)).zip(needed) {
+        let (feed, mut boxes, mut bytes) = (&self.plan.feeds[number], Vec::new(), 0);
+        // Coordinates may need loads, which can be on their way while the slot is still in use.
+        for (place, operand) in feed.operands.iter().enumerate() {
             let access = self.kernel.definition(operand.value).and_then(OpKind::access);
             let (Some(access), Some(window)) = (access, &operand.window) else { continue };
-            let inner = bits.iter().take_while(|bit| bit.axis == window.inner).count();
-            let outer = bits.iter().filter(|bit| bit.axis == window.outer).count().min(MAX_WINDOW_BITS);
-            let map = self.tensor_map(access, window, [inner, outer], &tile.arrangement);
-            let frame = Frame::of(Layout { registers: bits[inner + outer..].to_vec(), threads: Vec::new() });
-            for (register, coordinates) in self.coordinates(access, window, &frame).into_iter().enumerate() {
-                let offset = tile.arrangement.offset(frame.layout.bits_in(register));
-                let target = self.code.add_int(tile.address, offset.cast_signed());
-                let operands = [&self.code.shared_address(target)[..], &full, &coordinates].concat();
-                self.code.effect(Instruction::LoadWindow(map), &operands);
+            let bits = self.needed_bits(operand, window);
+            let (inside, between) = bits.split_at(window.box_of(&bits).len());
+            let map = self.tensor_map(access, window, inside, &operand.arrangement);
+            let (origin, none) = (Layout::default(), self.code.int(0));
+            // Boxes that lie side by side in memory follow one another.
+            let mut between = between.to_vec();
+            between.sort_by_key(|bit| bit.axis != window.edges[0].axis);
+            for corner in subsets(&between) {
+                let frame = self.moved_by(&origin, &corner, (none, &[]));
+                let coordinates = self.coordinates(access, window, &frame);
+                boxes.push((place, operand.arrangement.offset(corner), map, coordinates));
             }
+            bytes += operand.arrangement.dtype.bytes() << bits.len();
+        }
+        let slot = self.take_slot(number, Signal::Free);
+        let (full, tiles) = (self.signal(number, slot, Signal::Full), self.slot_tiles(number, slot));
+        self.code.effect(Instruction::Arrive { expected_bytes: bytes as u32 }, &full);
+        for (place, offset, map, coordinates) in boxes {
+            let target = self.code.add_int(tiles[place].address, offset.cast_signed());
+            let operands = [&self.code.shared_address(target)[..], &full, &coordinates].concat();
+            self.code.effect(Instruction::LoadWindow(map), &operands);
         }
     }
 
     /// Rows that only pad an operand to a warpgroup's size may hold anything.
-    fn needed_bits(&self, operand: &FedOperand) -> Vec<Bit> {
-        let outer = operand
-            .window
-            .as_ref()
-            .map(|window| window.outer)
-            .filter(|axis| operand.may_have_gaps && !operand.summed.contains(axis));
-        let is_needed =
-            |bit: &Bit| Some(bit.axis) != outer || bit.place < 3 || !self.lies_past_the_end(&[*bit]);
-        operand.arrangement.bits.iter().copied().filter(is_needed).collect()
+    fn needed_bits(&self, operand: &FedOperand, window: &Window) -> Vec<Bit> {
+        let is_padding = |bit: &Bit| {
+            operand.may_have_gaps
+                && bit.axis != window.edges[0].axis
+                && !operand.summed.contains(&bit.axis)
+                && bit.place >= 3
+                && self.lies_past_the_end(&[*bit])
+        };
+        operand.arrangement.bits.iter().copied().filter(|bit| !is_padding(bit)).collect()
     }
 
-    /// For each register, the coordinates of its position in the engine's order.
-    pub(super) fn coordinates(&mut self, access: &Access, window: &Window, frame: &Frame) -> Vec<Vec<Reg>> {
-        let mut all = vec![Vec::new(); frame.layout.count()];
-        for (place, &dimension) in window.dimensions.iter().enumerate() {
-            let (start, zero) = (self.first(access.index[dimension]), self.code.int(0));
-            let start = self.code.saturated_half(start);
-            let distances = [window.inner, window.outer]
-                .get(place)
-                .map_or(vec![zero; all.len()], |&axis| self.distances(frame, axis));
-            for (coordinates, distance) in all.iter_mut().zip(distances) {
-                let distance = self.code.low_half(distance);
-                coordinates.push(self.code.add(start, distance));
-            }
-        }
-        all
+    /// Those of the one position that each thread has in `corner`, in the engine's order.
+    pub(super) fn coordinates(&mut self, access: &Access, window: &Window, corner: &Frame) -> Vec<Reg> {
+        let coordinate = |(place, &dimension): (usize, &usize)| {
+            let (index, edge) = (access.index[dimension], window.edges.get(place));
+            let Some(edge) = edge.filter(|edge| self.survey.slope(index, edge.axis).is_some()) else {
+                let is_fixed = self.survey.live_axes(index).is_empty();
+                let exact = if is_fixed { self.first(index) } else { self.evaluate(index, corner)[0] };
+                return self.code.saturated_half(exact);
+            };
+            // The boxes of a linear index share its start.
+            let (start, distance) = (self.first(index), self.distances(corner, edge.axis)[0]);
+            let distance = self.code.mul_int(distance, edge.step.into());
+            let (start, distance) = (self.code.saturated_half(start), self.code.low_half(distance));
+            self.code.add(start, distance)
+        };
+        window.dimensions.iter().enumerate().map(coordinate).collect()
     }
 
-    /// The number of the map for windows with so many bits along the inner and the outer axis.
+    /// The number of the map for boxes that span these bits.
     pub(super) fn tensor_map(
         &mut self,
         access: &Access,
         window: &Window,
-        bits: [usize; 2],
+        bits: &[Bit],
         arrangement: &Arrangement,
     ) -> usize {
         let (tensor, definition) = (self.tensors[access.tensor].clone(), &self.kernel.tensors[access.tensor]);
@@ -252,10 +254,12 @@ impl Lowering<'_> {
             // Only a dimension of one element is left with no stride, and only scratch can be empty.
             let is_still = self.survey.class.stride(self.kernel, access.tensor, dimension) == Stride::Zero;
             let stride = if is_still { self.code.size(VECTOR_BYTES) } else { tensor.strides[dimension] };
+            let edge = window.edges.get(place);
             dimensions.push(MapDimension {
                 length: tensor.room[dimension],
                 stride,
-                window: 1 << bits.get(place).unwrap_or(&0),
+                window: 1 << bits.iter().filter(|bit| edge.is_some_and(|edge| edge.axis == bit.axis)).count(),
+                step: edge.map_or(1, |edge| edge.step),
             });
         }
         let swizzle_bytes = if arrangement.swizzle.is_empty() { 0 } else { arrangement.strip_bytes() as u32 };

@@ -40,6 +40,20 @@ impl Frame {
     }
 }
 
+/// A part of a swept axis that is known to lie inside it.
+pub(super) struct WholePiece {
+    axis: Axis,
+    start: Reg,
+    width: u64,
+}
+
+impl WholePiece {
+    fn holds(&self, frame: &Frame, axis: Axis) -> bool {
+        let is_inside = |bit: Bit| bit.axis != axis || 1 << bit.place < self.width;
+        axis == self.axis && frame.shift(axis) == Some(self.start) && frame.layout.bits().all(is_inside)
+    }
+}
+
 impl Lowering<'_> {
     /// An `i64` in which the second bit of each pair is the first bit of `source`, and all others are zero.
     pub(super) fn move_bits(&mut self, source: Reg, moves: &[(u32, u32)]) -> Reg {
@@ -81,6 +95,9 @@ impl Lowering<'_> {
     pub(super) fn existence(&mut self, frame: &Frame, axes: &AxisSet) -> Vec<Reg> {
         let mut exists = vec![self.code.literal(true); frame.layout.count()];
         for axis in axes.iter() {
+            if self.entry.whole_piece.as_ref().is_some_and(|piece| piece.holds(frame, axis)) {
+                continue;
+            }
             let (along, length) = (frame.keeping(&AxisSet::of(axis)), self.length(axis));
             let distances = self.distances(&along, axis);
             let inside: Vec<Reg> = distances
@@ -124,5 +141,26 @@ impl Lowering<'_> {
             let distance = this.code.mul_int(number, width.cast_signed());
             this.sweep(&frame.shifted(axis, distance), inner, reverse, body);
         });
+    }
+
+    /// Moves a frame along one axis. Only a short last piece needs masks, and it has a body of its own.
+    pub(super) fn sweep_whole_pieces(
+        &mut self,
+        frame: &Frame,
+        axis: Axis,
+        body: &mut dyn FnMut(&mut Self, &Frame),
+    ) {
+        let (width, length) = (frame.layout.width(axis), self.length(axis));
+        let size = self.code.size(width);
+        let count = self.code.div(length, size);
+        self.count_up(count, |this, number| {
+            let start = this.code.mul(number, size);
+            this.entry.whole_piece = Some(WholePiece { axis, start, width });
+            body(this, &frame.shifted(axis, start));
+            this.entry.whole_piece = None;
+        });
+        let start = self.code.mul(count, size);
+        let is_left = self.code.compare(CompareOp::Lt, start, length);
+        self.provided(is_left, |this| body(this, &frame.shifted(axis, start)));
     }
 }

@@ -26,8 +26,8 @@ impl Lowering<'_> {
         let layout = &stage.layout;
         let arrangement = Arrangement::in_strips(
             self.kernel.tensors[access.tensor].dtype,
-            &gathering.columns,
-            &gathering.rows,
+            &gathering.inner,
+            &gathering.outer,
         );
         let [within, between] =
             [true, false].map(|wanted| layout.filtered(|bit| arrangement.bits.contains(bit) == wanted));
@@ -66,7 +66,7 @@ impl Lowering<'_> {
             let area = Tiled { space, address, arrangement: arrangement.clone(), resource: None };
             self.write_tiled(&area, &within, &elements, &always);
             match &gathering.window {
-                Some(window) => self.store_by_engine(access, (gathering, window), &area, &corner),
+                Some(window) => self.store_by_engine(access, window, &area, &corner),
                 None => self.store_by_lanes(access, &area, (&corner, axes)),
             }
         }
@@ -91,22 +91,10 @@ impl Lowering<'_> {
             .collect()
     }
 
-    fn store_by_engine(
-        &mut self,
-        access: &Access,
-        (gathering, window): (&Gathering, &Window),
-        area: &Tiled,
-        corner: &Frame,
-    ) {
-        let map = self.tensor_map(
-            access,
-            window,
-            [gathering.columns.len(), gathering.rows.len()],
-            &area.arrangement,
-        );
+    fn store_by_engine(&mut self, access: &Access, window: &Window, area: &Tiled, corner: &Frame) {
+        let map = self.tensor_map(access, window, &area.arrangement.bits, &area.arrangement);
         let operands =
-            [&self.code.shared_address(area.address)[..], &self.coordinates(access, window, corner)[0]]
-                .concat();
+            [&self.code.shared_address(area.address)[..], &self.coordinates(access, window, corner)].concat();
         let leads = self.leads(WARP - 1);
         self.code.effect(Instruction::PublishShared, &[]);
         self.code.effect(Instruction::WarpBarrier, &[]);

@@ -19,9 +19,9 @@ use crate::machine::gpu::{Grid, Instruction};
 use crate::machine::{Control, Reg};
 
 const WARPGROUP: u32 = 4 * WARP;
-/// The registers of a multiprocessor, and those that a loader needs.
+/// The registers of a multiprocessor, and those that a loader needs for rectangles and for other windows.
 const ALL_REGISTERS: u32 = 64 << 10;
-const LOADER_REGISTERS: u32 = 24;
+const LOADER_REGISTERS: [u32; 2] = [24, 40];
 /// The threads for each multiprocessor, when every program takes some of the workspace.
 const CROWDED_THREADS: u32 = 1024;
 
@@ -141,11 +141,8 @@ impl Lowering<'_> {
             if loaders == WARPGROUP {
                 let each =
                     ALL_REGISTERS / this.plan.resident_programs.unwrap_or(1) / (threads + loaders) / 8 * 8;
-                let count = if loads {
-                    LOADER_REGISTERS
-                } else {
-                    (each + (each - LOADER_REGISTERS) * loaders / threads) / 8 * 8
-                };
+                let few = LOADER_REGISTERS[usize::from(this.plan.has_intricate_windows())];
+                let count = if loads { few } else { (each + (each - few) * loaders / threads) / 8 * 8 };
                 this.code.effect(Instruction::SetRegisters { count, grows: !loads }, &[]);
             }
             (this.entry.is_loader, this.entry.hazards) = (loads, Hazards::default());

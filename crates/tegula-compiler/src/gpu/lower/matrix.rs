@@ -7,7 +7,7 @@ use super::Lowering;
 use super::frame::Frame;
 use super::product::Rows;
 use super::shared::Tiled;
-use crate::gpu::layout::{Bit, LANE_BITS, Layout};
+use crate::gpu::layout::{Bit, LANE_BITS, Layout, subsets};
 use crate::gpu::plan::Product;
 use crate::machine::gpu::{Descriptor, GroupProduct, Instruction};
 use crate::machine::{Reg, Variables};
@@ -217,9 +217,7 @@ impl Lowering<'_> {
 
     /// Each choice of `bits` to set, in order, unless no position from there on exists.
     pub(super) fn live_subsets(&self, bits: &[Bit]) -> Vec<Vec<Bit>> {
-        let layout = Layout { registers: bits.to_vec(), threads: Vec::new() };
-        let subsets = (0..layout.count()).map(|register| layout.bits_in(register).collect::<Vec<Bit>>());
-        subsets.filter(|subset| !self.lies_past_the_end(subset)).collect()
+        subsets(bits).into_iter().filter(|subset| !self.lies_past_the_end(subset)).collect()
     }
 
     pub(super) fn lies_past_the_end(&self, bits: &[Bit]) -> bool {

@@ -4,6 +4,7 @@
 //! need it, in their layouts, and remembered for later stages. Every other value is kept in registers or memory.
 
 mod access;
+mod across;
 mod atomic;
 mod barriers;
 mod buffer;
@@ -40,6 +41,7 @@ use tegula_ir::{Combination, Kernel, OpId, OpKind, TensorId, Value};
 use self::barriers::Hazards;
 use self::buffer::{Buffer, Workspace};
 use self::engine::Ring;
+use self::frame::WholePiece;
 use self::host::{Guard, Tensor};
 use self::rotation::Late;
 use self::scope::Scope;
@@ -98,6 +100,7 @@ struct Entry {
     postponed: Option<Late>,
     /// Scalars that are known to be positive and finite here.
     positive: Vec<Reg>,
+    whole_piece: Option<WholePiece>,
     /// Copies in memory of tiles that the current stage reads in another layout.
     staged: HashMap<Value, Tiled>,
 }
@@ -147,6 +150,7 @@ impl Entry {
             resident_rows: HashMap::new(),
             postponed: None,
             positive: Vec::new(),
+            whole_piece: None,
             staged: HashMap::new(),
         }
     }
@@ -180,6 +184,7 @@ impl Lowering<'_> {
             OpKind::Store { .. } if plan.joined_scans.values().any(|&store| store == id) => {}
             OpKind::Store { .. } => self.store(id),
             OpKind::Mma { .. } if plan.products.contains_key(&id) => self.product(id),
+            _ if plan.joined_reductions.contains_key(&id) => {}
             OpKind::Reduce { .. } | OpKind::Mma { .. } => self.reduce(id),
             OpKind::Combine { values, axis, form: Combination::Reduce { identity }, join } => {
                 self.reduce_tuples(id, (values, identity), *axis, Join::Region(join))

@@ -120,6 +120,15 @@ impl Lowering<'_> {
     }
 
     fn row_words(&mut self, id: OpId) -> Vec<Reg> {
+        let (product, sources) = (&self.plan.products[&id], &self.plan.sources[&id]);
+        for (&load, (feed, place)) in product.ingredients.iter().zip(sources) {
+            let tile = self.entry.fed[feed][*place].clone();
+            let frame = Frame::of(product.row_fragments()).keeping(self.kernel.axes_of(load));
+            let stored = frame.layout.filtered(|bit| tile.arrangement.bits.contains(bit));
+            let elements = self.read_tiled(&tile, &Frame::of(stored.clone()));
+            let elements = frame.layout.spread(&elements, &stored);
+            self.scope.remember(load, frame, elements);
+        }
         let elements = self.row_elements(id);
         self.code.pack(&elements)
     }

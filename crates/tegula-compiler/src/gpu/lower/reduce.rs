@@ -9,20 +9,22 @@ use super::Lowering;
 use super::evaluate::Relays;
 use super::frame::Frame;
 use super::scope::Binding;
-use super::tuples::{Join, transposed};
-use crate::gpu::layout::{Bit, GATHERED_BITS, Layout};
-use crate::machine::Reg;
+use crate::gpu::layout::Bit;
+use crate::machine::{Reg, Variables};
 use crate::rewrite::is_zero;
 
 /// The longest chain of operations that each wait for the last. The driver overlaps one row's chain with the work that
 /// follows another's, which it does not do for trees.
 const CHAIN: usize = 32;
+/// A thread that takes this many terms at once may be bound by its instructions, of which masks would be a good part.
+const MANY_TERMS: usize = 32;
 
 struct Fold<'f> {
     op: ReduceOp,
     dtype: DType,
     /// What each position contributes: one value, or two to multiply.
     terms: Vec<Value>,
+    addend: Option<Value>,
     removed: AxisSet,
     /// The axis of an `argmax` or `argmin`, and the type of distances along it.
     searched: Option<(Axis, DType)>,
@@ -30,14 +32,34 @@ struct Fold<'f> {
 }
 
 /// For each register, a total. A search has a second such tile, of distances.
-type State = Vec<Vec<Reg>>;
+pub(super) type State = Vec<Vec<Reg>>;
 
-impl Lowering<'_> {
-    pub(super) fn reduce(&mut self, id: OpId) {
+impl<'a> Lowering<'a> {
+    /// With those that are joined to it.
+    pub(super) fn reduce(&mut self, first: OpId) {
+        let (kernel, plan) = (self.kernel, self.plan);
+        let joined = plan.joined_reductions.iter().filter(|join| *join.1 == first).map(|join| *join.0);
+        let ids: Vec<OpId> = [first].into_iter().chain(joined).collect();
+        let results: Vec<Value> = ids.iter().map(|&id| kernel.ops[id].results[0]).collect();
+        let operands: Vec<Value> = ids.iter().flat_map(|&id| kernel.ops[id].kind.operands()).collect();
+        let folds: Vec<Fold<'_>> = ids.iter().map(|&id| self.fold_of(id)).collect();
+        let (layout, kept) = (&plan.values[&results[0]].layout, self.survey.live_axes(results[0]));
+        let domain = self.survey.domain(&kernel.ops[first].kind);
+        self.keep_all(&results, |this, deliver| {
+            this.staging(&operands, layout, &domain, |this| {
+                this.sweep_all(layout, &kept, &mut |this, frame| {
+                    let states = folds.iter().zip(this.fold_in_thread(&folds, frame));
+                    let totals =
+                        states.map(|(fold, state)| this.total_up(fold, state, frame, &kept)).collect();
+                    deliver(this, &frame.keeping(&kept), totals);
+                });
+            });
+        });
+    }
+
+    fn fold_of(&self, id: OpId) -> Fold<'a> {
         let (kernel, op) = (self.kernel, &self.kernel.ops[id]);
         let (result, operands) = (op.results[0], op.kind.operands());
-        let (stage, kept, domain) =
-            (&self.plan.values[&result], self.survey.live_axes(result), self.survey.domain(&op.kind));
         let (reduction, terms, addend) = match op.kind {
             OpKind::Reduce { op, value, .. } => (op, self.factors(op, value), None),
             _ => (
@@ -58,33 +80,25 @@ impl Lowering<'_> {
             )
         });
         let dtype = kernel.dtype(if searched.is_some() { terms[0] } else { result });
-        let fold = Fold {
+        let removed = self.survey.domain(&op.kind).difference(&self.survey.live_axes(result));
+        Fold {
             op: reduction,
             dtype,
             terms,
-            removed: domain.difference(&kept),
+            addend,
+            removed,
             searched,
-            relays: &stage.relays,
-        };
-        self.keep(result, |this, deliver| {
-            this.staging(&operands, &stage.layout, &domain, |this| {
-                this.sweep_all(&stage.layout, &kept, &mut |this, frame| {
-                    let state = this.fold_in_thread(&fold, frame);
-                    let is_removed = |bit: &Bit| fold.removed.contains(bit.axis);
-                    let state = this.across_threads(fold.op, state, &frame.layout, &is_removed);
-                    let (frame, mut totals) = (frame.keeping(&kept), this.conclude(&fold, state));
-                    if let Some(addend) = addend {
-                        let addends = this.evaluate(addend, &frame);
-                        totals = totals
-                            .into_iter()
-                            .zip(addends)
-                            .map(|(total, addend)| this.code.add(addend, total))
-                            .collect();
-                    }
-                    deliver(this, &frame, totals);
-                });
-            });
-        });
+            relays: &self.plan.values[&result].relays,
+        }
+    }
+
+    fn total_up(&mut self, fold: &Fold<'_>, state: State, frame: &Frame, kept: &AxisSet) -> Vec<Reg> {
+        let is_removed = |bit: &Bit| fold.removed.contains(bit.axis);
+        let state = self.across_threads(fold.op, state, &frame.layout, &is_removed);
+        let totals = self.conclude(fold, state);
+        let Some(addend) = fold.addend else { return totals };
+        let addends = self.evaluate(addend, &frame.keeping(kept));
+        totals.into_iter().zip(addends).map(|(total, addend)| self.code.add(addend, total)).collect()
     }
 
     /// A sum of products may fuse.
@@ -99,28 +113,40 @@ impl Lowering<'_> {
         }
     }
 
-    fn fold_in_thread(&mut self, fold: &Fold<'_>, frame: &Frame) -> State {
-        let mut swept = self.uncovered(&frame.layout, &fold.removed);
+    fn fold_in_thread(&mut self, folds: &[Fold<'_>], frame: &Frame) -> Vec<State> {
+        let removed = &folds[0].removed;
+        let mut swept = self.uncovered(&frame.layout, removed);
         if swept.is_empty() {
-            return self.fold_registers(fold, frame);
+            return folds.iter().map(|fold| self.fold_registers(fold, frame)).collect();
         }
         swept.sort_by_key(|&axis| frame.layout.lanes().next().is_some_and(|bit| bit.axis == axis));
-        let count = frame.layout.filtered(|bit| !fold.removed.contains(bit.axis)).count();
-        // A search starts from the first position, which is right if no element ever beats the identity.
-        let starts = [fold.op.identity(fold.dtype)]
-            .into_iter()
-            .chain(fold.searched.map(|(_, dtype)| Scalar::zero(dtype)));
-        let starts: Vec<Reg> = starts.flat_map(|start| vec![self.code.literal(start); count]).collect();
-        let variables = self.code.variables_of(&starts);
-        let read = |this: &mut Self| {
-            this.code.read(&variables).chunks(count).map(<[Reg]>::to_vec).collect::<State>()
+        let count = frame.layout.filtered(|bit| !removed.contains(bit.axis)).count();
+        let start = |fold: &Fold<'_>| {
+            // A search starts from the first position, which is right if no element ever beats the identity.
+            let starts = [fold.op.identity(fold.dtype)]
+                .into_iter()
+                .chain(fold.searched.map(|(_, dtype)| Scalar::zero(dtype)));
+            let starts: Vec<Reg> = starts.flat_map(|start| vec![self.code.literal(start); count]).collect();
+            self.code.variables_of(&starts)
         };
-        self.sweep(frame, &swept, false, &mut |this, frame| {
-            let (part, earlier) = (this.fold_registers(fold, frame), read(this));
-            let merged = this.merge(fold.op.into(), &earlier, &part);
-            this.code.assign(&variables, &merged.concat());
-        });
-        read(self)
+        let variables: Vec<Variables> = folds.iter().map(start).collect();
+        let read = |this: &mut Self, variables| {
+            this.code.read(variables).chunks(count).map(<[Reg]>::to_vec).collect::<State>()
+        };
+        let step = &mut |this: &mut Self, frame: &Frame| {
+            for (fold, variables) in folds.iter().zip(&variables) {
+                let (part, earlier) = (this.fold_registers(fold, frame), read(this, variables));
+                let merged = this.merge(fold.op.into(), &earlier, &part);
+                this.code.assign(variables, &merged.concat());
+            }
+        };
+        match swept[..] {
+            [axis] if frame.layout.count() >= MANY_TERMS && self.target.is_nvidia() => {
+                self.sweep_whole_pieces(frame, axis, step)
+            }
+            _ => self.sweep(frame, &swept, false, step),
+        }
+        variables.iter().map(|variables| read(self, variables)).collect()
     }
 
     fn fold_registers(&mut self, fold: &Fold<'_>, frame: &Frame) -> State {
@@ -213,7 +239,9 @@ impl Lowering<'_> {
         let is_plain = matches!(self.scope.binding(value), Binding::Unbound)
             && axes.is_subset(self.kernel.axes_of(value));
         match self.kernel.definition(value).filter(|_| is_plain) {
-            Some(OpKind::Load { access, fill }) => fill.is_none() && !self.survey.is_grouped(access),
+            Some(OpKind::Load { access, fill }) => {
+                fill.is_none() && !self.survey.is_grouped(access) && self.sliding_axes(access).is_empty()
+            }
             Some(OpKind::Map(Elementwise::Cast(_), source)) => {
                 matches!(self.kernel.definition(source[0]), Some(OpKind::Load { .. }))
                     && self.is_padded_with_zeros(source[0], axes)
@@ -243,83 +271,6 @@ impl Lowering<'_> {
             parts.push(self.code.binary(combiner, left, right));
         }
         parts.pop()
-    }
-
-    /// Combines the states of the threads that differ in removed bits, and gives them all the result. The state
-    /// has none of those bits in its registers.
-    pub(super) fn across_threads<'j>(
-        &mut self,
-        join: impl Into<Join<'j>>,
-        mut state: State,
-        layout: &Layout,
-        is_removed: &dyn Fn(&Bit) -> bool,
-    ) -> State {
-        let join: Join<'j> = join.into();
-        let mut layout =
-            Layout { threads: layout.threads.clone(), ..layout.filtered(|bit| !is_removed(bit)) };
-        for lane in 0..self.target.exchange_bits() {
-            if layout.threads[lane].take_if(|bit| is_removed(bit)).is_some() {
-                let exchange = |part: &Vec<Reg>| {
-                    part.iter().map(|&element| self.exchange_member(element, 1 << lane)).collect()
-                };
-                let mut others: State = state.iter().map(exchange).collect();
-                // Both lanes must get the same bits, whatever the author's `join` does with ties.
-                if !matches!(join, Join::Operator(_)) {
-                    let is_low = self.leads(1 << lane);
-                    for (own, other) in state.iter_mut().zip(&mut others) {
-                        [*own, *other] = self.swap_unless(is_low, own, other);
-                    }
-                }
-                state = self.merge(join, &state, &others);
-            }
-        }
-        let mut warps: Vec<Bit> = layout.threads.iter().flatten().copied().filter(is_removed).collect();
-        if warps.is_empty() {
-            return state;
-        }
-        // Each thread reads a vector of the warps' states, and idle lanes share the rest.
-        let mut gathered = layout.filtered(|bit| !is_removed(bit));
-        let (lanes, beyond) = gathered.threads.split_at_mut(self.target.exchange_bits());
-        for lane in lanes.iter_mut().filter(|lane| lane.is_none()) {
-            *lane = if warps.len() > 3 { warps.pop() } else { None };
-        }
-        // What is still too much waits for another round.
-        for thread in beyond.iter_mut().filter(|thread| thread.is_none()) {
-            *thread = if warps.len() > GATHERED_BITS { warps.pop() } else { None };
-        }
-        gathered.registers.extend(&warps);
-        state = state.iter().map(|part| self.convert(part, &layout, &gathered)).collect();
-        for _ in warps {
-            let half = state[0].len() / 2;
-            let [low, high] = [0..half, half..2 * half]
-                .map(|range| state.iter().map(|part| part[range.clone()].to_vec()).collect::<State>());
-            state = self.merge(join, &low, &high);
-        }
-        self.across_threads(join, state, &gathered, is_removed)
-    }
-
-    /// Joins two states, whose positions may be in any order.
-    fn merge(&mut self, join: Join<'_>, left: &State, right: &State) -> State {
-        if let Join::Operator(op @ (ReduceOp::ArgMax | ReduceOp::ArgMin)) = join {
-            return self.merge_searches(op, left, right);
-        }
-        let pairs = transposed(left).into_iter().zip(transposed(right));
-        transposed(&pairs.map(|(left, right)| self.join(join, &left, &right)).collect::<State>())
-    }
-
-    fn merge_searches(&mut self, op: ReduceOp, left: &State, right: &State) -> State {
-        let mut merged = vec![Vec::new(); 2];
-        for register in 0..left[0].len() {
-            let [left, right] = [left, right].map(|state| [state[0][register], state[1][register]]);
-            let (right_wins, left_wins) =
-                (self.code.beats(op, right[0], left[0]), self.code.beats(op, left[0], right[0]));
-            let (holds_its_own, is_earlier) =
-                (self.code.not(left_wins), self.code.compare(CompareOp::Lt, right[1], left[1]));
-            let wins_tie = self.code.and(holds_its_own, is_earlier);
-            let takes_right = self.code.or(right_wins, wins_tie);
-            (0..2).for_each(|part| merged[part].push(self.code.select(takes_right, right[part], left[part])));
-        }
-        merged
     }
 
     fn conclude(&mut self, fold: &Fold<'_>, mut state: State) -> Vec<Reg> {

@@ -4,8 +4,8 @@ use tegula_ir::{CompareOp, OpId, OpKind, Region, Split, Value};
 
 use super::Lowering;
 use super::carry::paired;
-
-use crate::gpu::plan::Loop;
+use super::frame::Frame;
+use crate::gpu::plan::{Batch, Loop};
 use crate::machine::Reg;
 use crate::machine::gpu::Instruction;
 
@@ -49,9 +49,12 @@ impl Lowering<'_> {
             .filter(|&(next, carry)| adder(carry).is_none() && !is_postponed(next))
             .collect();
         let walk = Walk { id, split, reverse, body, count: self.block_count(split), overlap, moves };
-        self.copying_ahead(id, walk.count, reverse, |this| match overlap.postponed {
-            Some(product) => this.rotated_steps(&walk, product),
-            None => this.plain_steps(&walk),
+        self.copying_ahead(id, walk.count, reverse, |this| {
+            match (overlap.postponed, plan.batches.get(&id)) {
+                (Some(product), _) => this.rotated_steps(&walk, product),
+                (None, Some(batch)) => this.batched_steps(&walk, batch),
+                (None, None) => this.plain_steps(&walk),
+            }
         });
 
         for ((&carry, &start), &result) in body.params.iter().zip(init).zip(&op.results) {
@@ -86,6 +89,35 @@ impl Lowering<'_> {
             let has_run = self.code.compare(CompareOp::Gt, walk.count, zero);
             release_all(self, has_run);
         }
+    }
+
+    /// Steps beyond the last make its loads again, and nothing else.
+    fn batched_steps(&mut self, walk: &Walk<'_>, batch: &Batch) {
+        let (zero, size, last) =
+            (self.code.int(0), self.code.size(batch.steps), self.code.add_int(walk.count, -1));
+        let last = self.code.max(last, zero);
+        let frames = || batch.loads.iter().map(|(load, layout)| (*load, Frame::of(layout.clone())));
+        self.count([zero, walk.count, size], |this, first| {
+            let load = |ahead: u64| {
+                let step = this.code.add_int(first, ahead.cast_signed());
+                this.scoped(|this| {
+                    let existing = this.code.min(step, last);
+                    this.enter_step(walk, existing);
+                    (step, Vec::from_iter(frames().map(|(load, frame)| this.evaluate(load, &frame))))
+                })
+            };
+            for (step, tiles) in Vec::from_iter((0..batch.steps).map(load)) {
+                let exists = this.code.compare(CompareOp::Lt, step, walk.count);
+                this.provided(exists, |this| {
+                    this.enter_step(walk, step);
+                    frames()
+                        .zip(tiles)
+                        .for_each(|((load, frame), tile)| this.scope.remember(load, frame, tile));
+                    this.run_all(&walk.body.ops);
+                    this.pass(&walk.moves);
+                });
+            }
+        });
     }
 
     pub(super) fn enter_step(&mut self, walk: &Walk<'_>, step: Reg) {

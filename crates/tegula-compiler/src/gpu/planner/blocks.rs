@@ -91,11 +91,13 @@ impl Planner<'_, '_> {
     /// Whether `axis` is a range that starts where loaded data says, like a sparse matrix's row. The programs are taken to
     /// share its whole axis out, if only that limits its width.
     pub(super) fn is_segment(&self, axis: Axis) -> bool {
-        let (kernel, definition) = (self.kernel, &self.kernel.axes[axis]);
+        let kernel = self.kernel;
         let is_load = |value| matches!(kernel.definition(value), Some(OpKind::Load { .. }));
-        matches!(definition.origin, AxisOrigin::Range(_))
-            && self.survey.lengths.widths(axis).len() <= 1
-            && self.ingredients([definition.start]).into_iter().any(is_load)
+        // A fold's runs start where its length says, so only the outermost range tells.
+        let ranges =
+            kernel.lineage(axis).take_while(|&axis| matches!(kernel.axes[axis].origin, AxisOrigin::Range(_)));
+        let start = ranges.last().map(|outermost| kernel.axes[outermost].start);
+        self.survey.lengths.widths(axis).len() <= 1 && self.ingredients(start).into_iter().any(is_load)
     }
 
     /// The largest size that is of any use to a block.
@@ -221,7 +223,7 @@ impl Planner<'_, '_> {
             _ if row <= u64::from(WARP) * MAX_PER_THREAD => {
                 (volume / USUAL_THREADS).max(row / u64::from(WARP)).clamp(8, MAX_PER_THREAD)
             }
-            _ => (volume / USUAL_THREADS).clamp(8, MAX_PER_THREAD),
+            _ => MAX_PER_THREAD,
         };
         (volume / per_thread).clamp(WARP.into(), self.target.max_threads()) as u32
     }

@@ -113,6 +113,16 @@ impl Describer<'_> {
             remarks.extend(overlap.has_interior.then(|| "a second body without masks".to_owned()));
             remarks.extend(overlap.postponed.map(|_| "the last product runs in the next step".to_owned()));
         }
+        remarks.extend(
+            plan.joined_reductions
+                .get(&id)
+                .map(|first| format!("in the same sweep as {}", self.kernel.ops[*first].results[0])),
+        );
+        remarks.extend(
+            plan.batches
+                .get(&id)
+                .map(|batch| format!("the loads of {} steps are made together", batch.steps)),
+        );
         if let Some(stage) = plan.stores.get(&id) {
             let route = plan.gathered_stores.get(&id).map_or("", |gathering| {
                 if gathering.window.is_some() { " by TMA" } else { " through shared memory" }

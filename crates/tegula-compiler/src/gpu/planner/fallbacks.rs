@@ -204,7 +204,7 @@ impl Finder<'_, '_> {
             };
             let cause = match id == load {
                 true => self.why_not_copied(operand, load, &access),
-                false => "the operand is worked out from it, and only a plain load can be copied".to_owned(),
+                false => "the operand is worked out from it, and only sm_90 copies such loads, for one 16-bit operand".to_owned(),
             };
             self.found.add(load, what, cause);
         }

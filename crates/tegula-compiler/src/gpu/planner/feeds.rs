@@ -21,6 +21,10 @@ impl Planner<'_, '_> {
             product.takes_registers = product.atom.has_fragments()
                 && !product.sums_in_parts()
                 && held.is_some_and(|held| held.agrees_with(&product.row_fragments()));
+            if uses_engine && !product.takes_registers {
+                product.ingredients = self.feed_ingredients(id, &product);
+                product.takes_registers = !product.ingredients.is_empty();
+            }
             for number in usize::from(product.takes_registers)..2 {
                 self.feed(id, &product, number, uses_engine);
             }
@@ -47,7 +51,7 @@ impl Planner<'_, '_> {
         // Only NVIDIA's cards copy without going through registers.
         let load = self.plain_load(value).filter(|_| self.target.is_nvidia());
         let window = load
-            .filter(|_| uses_engine && outer.len() >= 3 && self.loader_can_reach(site, value))
+            .filter(|_| uses_engine && self.loader_can_reach(site, value))
             .and_then(|access| self.window(access, inner, outer));
         let vector = load.and_then(|access| match VECTOR_BYTES / self.kernel.dtype(value).bytes() as u64 {
             vector
@@ -127,7 +131,7 @@ impl Planner<'_, '_> {
     }
 
     /// The outermost operation around the product `id` in which `operand` does not change.
-    fn site(&self, id: OpId, operand: Value) -> OpId {
+    pub(super) fn site(&self, id: OpId, operand: Value) -> OpId {
         let keeper = self.scopes.keeper(self.kernel, operand);
         let is_outside = |&around: &OpId| match self.kernel.values[operand].source {
             Source::Carry | Source::Result(_) => {
@@ -139,7 +143,7 @@ impl Planner<'_, '_> {
     }
 
     /// Whether a warp that works out no tiles can tell when and where `operand` is loaded.
-    fn loader_can_reach(&self, site: OpId, operand: Value) -> bool {
+    pub(super) fn loader_can_reach(&self, site: OpId, operand: Value) -> bool {
         let kernel = self.kernel;
         let around = self.scopes.path(site).skip(1).map(|id| &kernel.ops[id].kind);
         let conditions = around
@@ -151,7 +155,7 @@ impl Planner<'_, '_> {
 
     /// Operands that are needed at one place travel together, and so do all that one loop copies. One that an earlier
     /// product has had stays until this one is done.
-    fn add_to_feed(
+    pub(super) fn add_to_feed(
         &mut self,
         id: OpId,
         site: OpId,

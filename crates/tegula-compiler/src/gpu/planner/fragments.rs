@@ -33,6 +33,7 @@ impl Planner<'_, '_> {
             depth: depth?,
             layout: Layout::uniform(threads),
             takes_registers: false,
+            ingredients: Vec::new(),
             running_total: None,
         };
         match atom {

@@ -1,15 +1,18 @@
 //! Decides how the loops around products are overlapped, and in which order programs take their blocks.
 
 use tegula_ir::{
-    Axis, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Region, Split, Value,
+    Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, OpId, OpKind, ReduceOp, Region, Split, Value,
 };
 
 use super::Planner;
 use crate::gpu::plan::{Atom, Loop, Method, Traversal};
 use crate::survey::cone;
 
-/// The rows of a band. With the columns of one wave of programs, they make a square that stays in L2.
-const BAND_ROWS: u64 = 2048;
+/// The blocks down a band. Programs with nearby numbers share what they read on the way from L2, and a low band makes
+/// them a square. Beyond so many columns it matters more that a whole wave is one, which stays in L2.
+const LOW_BAND: u64 = 4;
+const HIGH_BAND: u64 = 16;
+const FEW_COLUMNS: u64 = 4096;
 
 impl Planner<'_, '_> {
     pub(super) fn plan_loops(&mut self) {
@@ -90,8 +93,10 @@ impl Planner<'_, '_> {
             product.atom == Atom::Warpgroup && product.running_total.is_none() && !product.sums_in_parts()
         });
         let stores = body.ops.iter().any(|&id| matches!(self.kernel.ops[id].kind, OpKind::Store { .. }));
-        let can_wait =
-            product.takes_registers && self.plan.sources[&last].iter().all(is_alone_in_feed) && !stores;
+        let can_wait = product.takes_registers
+            && product.ingredients.is_empty()
+            && self.plan.sources[&last].iter().all(is_alone_in_feed)
+            && !stores;
         (product.atom == Atom::Warpgroup && !earlier.is_empty() && overlaps && can_wait)
             .then_some(last)
             .filter(|_| self.own_carry(serial, body, last).is_some())
@@ -165,12 +170,18 @@ impl Planner<'_, '_> {
         };
         let banded = self.plan.products.values().find_map(|product| {
             let (rows, columns) = (in_grid(&product.rows)?, in_grid(&product.columns)?);
-            Some(Traversal::Banded { rows, columns, band: (BAND_ROWS >> product.rows.len()).max(1) })
+            let is_narrow = self.survey.whole_volume(&AxisSet::of(columns)) <= FEW_COLUMNS;
+            Some(Traversal::Banded { rows, columns, band: if is_narrow { LOW_BAND } else { HIGH_BAND } })
         });
 
         let paired = self.uneven_split().filter(|_| self.plan.persistent.is_some()).map(Traversal::Paired);
         let backwards = self.nest.part.is_some_and(|part| part % 2 == 1).then_some(Traversal::Backwards);
-        let best = paired.or(banded).or(backwards).or_else(|| self.along_stores()).unwrap_or_default();
+        let best = paired
+            .or(banded)
+            .or_else(|| self.along_tables())
+            .or(backwards)
+            .or_else(|| self.along_stores())
+            .unwrap_or_default();
         let narrow = banded.map(|banded| {
             if let Traversal::Banded { rows, columns, .. } = banded {
                 Traversal::Banded { rows, columns, band: 2 }
@@ -179,6 +190,18 @@ impl Planner<'_, '_> {
             }
         });
         self.plan.traversal = self.choices.pick(best, &[narrow.unwrap_or_default(), Traversal::InOrder]);
+    }
+
+    /// The split that chooses among tables of an operand's places. Programs that run together then read through different
+    /// tables, which an H100 serves a tenth faster.
+    fn along_tables(&self) -> Option<Traversal> {
+        let products = self.plan.products.iter();
+        let sources = self.ingredients(products.flat_map(|(&id, product)| self.loaded_indices(id, product)));
+        let chooses = |&block: &Axis| {
+            self.survey.whole_volume(&AxisSet::of(block)) > 1
+                && sources.contains(&self.kernel.axes[block].start)
+        };
+        self.scopes.grid.iter().map(|split| split.block).find(chooses).map(Traversal::Along)
     }
 
     /// The split along which the first store runs. Programs that run together then complete each other's lines.

@@ -2,11 +2,14 @@
 //! operands are fed, and how loops and the grid are walked.
 
 mod blocks;
+mod cycles;
 mod describe;
 mod early_loads;
 mod fallbacks;
 mod feeds;
 mod fragments;
+mod ingredients;
+mod joins;
 mod loops;
 mod model;
 mod named;
@@ -65,6 +68,7 @@ pub(super) fn splitting(target: &Target, choices: &mut Choices) -> Splitting {
         chunk_volume: 8192,
         partial_volume: 1 << 20,
         side_by_side: Some(32 * multiprocessors),
+        products_run_alone: target.is_hopper(),
     };
     let usual = parts::decide_chunks(choices, usual);
     let eager = |chunk_volume| Splitting { least_volume: 2, chunk_volume, ..usual };

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use tegula_ir::{Access, Elementwise, OpId, OpKind, Split, TensorId, Value};
 
+use super::cycles::{BYTES_PER_CYCLE, PROGRAM_CYCLES, step_cycles};
 use super::scopes::Scopes;
-use super::shapes::{BYTES_PER_CYCLE, PROGRAM_CYCLES, step_cycles};
 use crate::gpu::Target;
 use crate::gpu::layout::{Layout, WARP};
 use crate::gpu::outline::Step;
@@ -79,7 +79,7 @@ fn count(survey: &Survey<'_>, split: Split) -> f64 {
 }
 
 /// The time of several things that go on at once, and get in each other's way when they take about as long.
-fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
+pub(super) fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
     times.iter().map(|time| time.powi(4)).sum::<f64>().powf(0.25)
 }
 

@@ -5,7 +5,8 @@ use std::cell::LazyCell;
 use tegula_ir::{Axis, Diagnostic, DiagnosticKind, Kernel, OpId, OpKind};
 
 use super::Planner;
-use super::shapes::{MAX_TOTALS, PRODUCT_THREADS};
+use super::cycles::MAX_TOTALS;
+use super::shapes::PRODUCT_THREADS;
 use super::slots::MAX_SLOTS;
 use crate::Pins;
 use crate::gpu::Target;

@@ -20,6 +20,9 @@ const LEAST_REUSE: u64 = 8;
 /// window, whose every term is a load.
 const STEP: u64 = 8;
 const WINDOW_STEP: u64 = 4;
+/// The same for a window that slides along two axes, and the terms of all a thread's totals.
+const MAX_WINDOW_SIDE: u64 = 16;
+const MAX_WINDOW_TERMS: usize = 1024;
 
 struct Reuse<'k> {
     /// The axis that stores run along comes first.
@@ -38,12 +41,15 @@ impl<'k> Planner<'_, 'k> {
         if self.plan.threads != 0 || !self.choices.pick(pays, &[true, false]) {
             return;
         }
+        // The more of a window's totals a thread has, the more of its loads they share.
+        let most_threads =
+            if self.has_window(&reuse) && self.target.is_nvidia() { MAX_THREADS / 2 } else { MAX_THREADS };
         let free: Vec<Axis> = reuse.kept.iter().copied().filter(|&axis| self.is_unsized(axis)).collect();
         free.iter().for_each(|&block| self.set_block(block, 1));
         let totals = |this: &Self| {
             reuse.kept.iter().map(|&axis| this.padded_length(axis)).fold(1, u64::saturating_mul)
         };
-        let room = if self.target.wants_short_code() { MAX_THREADS } else { MAX_THREADS * TOTALS_PER_THREAD };
+        let room = MAX_THREADS * if self.target.wants_short_code() { 1 } else { TOTALS_PER_THREAD };
         while totals(self) < room && self.count_programs() >= 4 * u64::from(self.target.multiprocessors) {
             let growing =
                 free.iter().copied().filter(|&block| self.plan.blocks[&block] < self.padded_span(block));
@@ -53,7 +59,8 @@ impl<'k> Planner<'_, 'k> {
             let Some(block) = best else { break };
             self.set_block(block, 2 * self.plan.blocks[&block]);
         }
-        let threads = (totals(self) * MAX_THREADS / room).clamp(WARP.into(), MAX_THREADS) as u32;
+        let threads = (totals(self) * MAX_THREADS / room).clamp(WARP.into(), MAX_THREADS);
+        let threads = if totals(self) == room { most_threads } else { threads } as u32;
         self.plan.threads = self.pinned_threads().unwrap_or(threads);
         self.reuses = true;
     }
@@ -69,8 +76,14 @@ impl<'k> Planner<'_, 'k> {
         (spare <= (2 * TOTALS_PER_THREAD).ilog2() as usize).then_some(())?;
 
         // A window seldom starts on a vector, so its adjacent elements go to adjacent lanes.
-        let has_window = reuse.loads.iter().any(|load| self.windows_of(load, &reuse).next().is_some());
+        let has_window = self.has_window(&reuse);
         let mut layout = Layout::dealt(&bits, if has_window { 0 } else { spare / 2 }, self.plan.threads);
+        if let Some(layout) = self.sliding_layout(&reuse, &bits, spare) {
+            return Some(Stage {
+                relays: self.relays(&self.kernel.ops[id].kind.operands(), &layout),
+                layout,
+            });
+        }
         let nearest = |axis| {
             reuse
                 .loads
@@ -83,6 +96,29 @@ impl<'k> Planner<'_, 'k> {
         let step = self.padded_length(inner).min(if has_window { WINDOW_STEP } else { STEP });
         layout.registers.extend(bits_of(inner, step));
         Some(Stage { relays: self.relays(&self.kernel.ops[id].kind.operands(), &layout), layout })
+    }
+
+    /// For a small window that slides along a second axis. A thread takes adjacent positions of that axis and the whole
+    /// window, so that each element that it loads serves several of its totals.
+    fn sliding_layout(&self, reuse: &Reuse<'_>, bits: &[Bit], spare: usize) -> Option<Layout> {
+        let windows =
+            self.kernel.union_of_axes(reuse.loads.iter().flat_map(|load| self.windows_of(load, reuse)));
+        let second = *reuse.kept[1..].iter().find(|&&axis| windows.contains(axis))?;
+        let own: Vec<Bit> = bits.iter().copied().filter(|bit| bit.axis == second).take(spare).collect();
+        let others: Vec<Bit> = bits.iter().copied().filter(|bit| !own.contains(bit)).collect();
+        let mut layout = Layout::dealt(&[&own[..], &others].concat(), own.len(), self.plan.threads);
+        let mut sides: Vec<Axis> = reuse.removed.intersection(&windows).iter().collect();
+        let mut indices = reuse.loads.iter().flat_map(|load| self.windows_of(load, reuse));
+        let partner = indices.find(|&index| self.kernel.axes_of(index).contains(second))?;
+        sides.sort_by_key(|&side| !self.kernel.axes_of(partner).contains(side));
+        for side in sides {
+            let side =
+                bits_of(side, self.survey.lengths.bound(side).unwrap_or(u64::MAX).min(MAX_WINDOW_SIDE));
+            if layout.count() << side.len() <= MAX_WINDOW_TERMS {
+                layout.registers.extend(side);
+            }
+        }
+        (!self.target.wants_short_code()).then_some(layout)
     }
 
     fn reuse_of(&self, id: OpId) -> Option<Reuse<'k>> {
@@ -112,10 +148,17 @@ impl<'k> Planner<'_, 'k> {
         (pays && !kept.is_empty() && !reuse.removed.is_empty() && !reuse.loads.is_empty()).then_some(reuse)
     }
 
+    fn has_window(&self, reuse: &Reuse<'_>) -> bool {
+        reuse.loads.iter().any(|load| self.windows_of(load, reuse).next().is_some())
+    }
+
     /// The indices that move with both a kept axis and a summed one.
     fn windows_of<'a>(&'a self, load: &'a Access, reuse: &'a Reuse<'_>) -> impl Iterator<Item = Value> + 'a {
         load.index.iter().copied().filter(|&index| {
-            let axes = self.survey.live_axes(index);
+            let axes = self
+                .kernel
+                .axes_of(index)
+                .intersection(&reuse.kept.iter().copied().collect::<AxisSet>().union(&reuse.removed));
             let slides = |axis| self.survey.slope(index, axis).is_some();
             !axes.intersection(&reuse.removed).is_empty()
                 && !axes.is_subset(&reuse.removed)

@@ -41,6 +41,7 @@ impl<'k> Planner<'_, 'k> {
             }
         }
         self.join_scans();
+        self.join_reductions();
     }
 
     fn plan_region(&mut self, region: &Region) {
@@ -287,35 +288,6 @@ impl<'k> Planner<'_, 'k> {
             _ => AxisSet::new(),
         };
         self.scopes.ops.iter().map(of_op).fold(AxisSet::new(), |all, axes| all.union(&axes))
-    }
-
-    /// A scan that would go to memory is stored as it goes, if the next stage is a store that alone needs it.
-    fn join_scans(&mut self) {
-        let kernel = self.kernel;
-        for (place, &id) in self.scopes.ops.iter().enumerate() {
-            let (OpKind::Scan { value, .. }, &[scan]) = (&kernel.ops[id].kind, &kernel.ops[id].results[..])
-            else {
-                continue;
-            };
-            let is_stage = |&&id: &&OpId| !matches!(kernel.ops[id].results[..], [result] if self.is_lazy(result) || kernel.as_constant(result).is_some());
-            let Some(&store) = self.scopes.ops[place + 1..].iter().find(is_stage) else { continue };
-            let op = &kernel.ops[store].kind;
-            let OpKind::Store { access, .. } = op else { continue };
-            let is_spoiled = |value: Value| {
-                kernel
-                    .definition(value)
-                    .and_then(OpKind::access)
-                    .is_some_and(|load| load.tensor == access.tensor && load.index != access.index)
-            };
-            if self.plan.in_memory.contains(&scan)
-                && self.scopes.region_of(store) == self.scopes.region_of(id)
-                && self.survey.domain(op) == self.survey.live_axes(scan)
-                && !self.ingredients([*value]).into_iter().any(is_spoiled)
-                && self.readers(scan) == [store]
-            {
-                self.plan.joined_scans.insert(id, store);
-            }
-        }
     }
 
     /// The operations of the whole kernel that read `value`, through any number of lazy ones, once for each way.

@@ -22,9 +22,14 @@ pub(super) fn arithmetic(dtype: DType) -> &'static str {
 
 impl Emitter<'_> {
     pub(super) fn elementwise(&mut self, op: Elementwise, operands: &[Reg], result: Reg) {
+        use BinaryOp::{And, Maximum, Minimum, Or, Shr, Xor};
         let (out, dtype) = (self.name(result), self.dtype(operands[operands.len() - 1]));
         match op {
             Elementwise::Unary(op) => self.unary(op, &out, operands[0]),
+            // These leave a narrow integer extended.
+            Elementwise::Binary(op @ (And | Or | Xor | Shr | Minimum | Maximum)) => {
+                return self.binary(op, &out, operands[0], operands[1]);
+            }
             Elementwise::Binary(op) => self.binary(op, &out, operands[0], operands[1]),
             Elementwise::Compare(op) => return self.compare(op, &out, operands[0], operands[1]),
             Elementwise::MulAdd => {
@@ -184,8 +189,7 @@ impl Emitter<'_> {
             // The conversion of a narrow integer is slow. Beside 1.5 · 2²³, the last bit of an `f32` counts ones.
             (false, true) if from.bits() < 32 && to == DType::F32 => {
                 let word = self.temporary(File::Word);
-                instruction!(self, "cvt.s32.{source} {word}, {x}");
-                instruction!(self, "add.s32 {word}, {word}, 0x4B400000");
+                instruction!(self, "add.s32 {word}, {x}, 0x4B400000");
                 instruction!(self, "sub.rn.f32 {out}, {word}, 0f4B400000");
             }
             (_, true) => instruction!(self, "cvt.rn.{kind}.{source} {out}, {x}"),
@@ -221,6 +225,9 @@ impl Emitter<'_> {
             Intrinsic::Reciprocal => instruction!(self, "rcp.approx.ftz.f32 {out}, {}", parts[0]),
             Intrinsic::RoundPair(narrow) => {
                 instruction!(self, "cvt.rn.{}x2.f32 {out}, {}, {}", narrow.name(), parts[1], parts[0])
+            }
+            Intrinsic::MulAddPair(narrow) => {
+                instruction!(self, "fma.rn.{}x2 {out}, {}", narrow.name(), parts.join(", "))
             }
             Intrinsic::Pack if self.dtype(operands[0]).is_half_float() => {
                 instruction!(self, "mov.b32 {out}, {{{}, {}}}", parts[0], parts[1]);

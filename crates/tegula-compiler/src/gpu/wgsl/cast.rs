@@ -1,11 +1,11 @@
 //! WGSL for literals, and for turning one type into another.
 
-use tegula_ir::{DType, Elementwise, Scalar};
+use tegula_ir::{DType, Scalar};
 
 use super::{Emitter, Kind, Obstacle};
 use crate::facts::Facts;
+use crate::machine::Reg;
 use crate::machine::gpu::Intrinsic;
-use crate::machine::{Expr, Reg};
 
 /// Restores the upper bits of a word that holds a narrower type.
 pub(super) fn extended(word: String, dtype: DType) -> String {
@@ -67,13 +67,19 @@ impl Emitter<'_> {
     }
 
     pub(super) fn cast(&mut self, operand: Reg, to: DType) -> String {
+        let (from, converted) = (self.dtype(operand), self.convert(operand, to));
+        // A driver would join a conversion that rounds with the next one, even across a loop, and so round once or never.
+        match to {
+            DType::F32 if from.bits() >= 32 => format!("rounded({converted})"),
+            DType::F64 if from.bits() == 64 => format!("rounded_double({converted})"),
+            _ => converted,
+        }
+    }
+
+    fn convert(&mut self, operand: Reg, to: DType) -> String {
         let (x, from) = (self.value(operand), self.dtype(operand));
         let (signed, name) = (from.is_signed_integer(), Kind::of(to).name());
         match (Kind::of(from), Kind::of(to)) {
-            // A driver would otherwise take the two conversions for none.
-            (Kind::Word, Kind::Float) if from == DType::F16 && self.is_rounding(operand) => {
-                format!("from_f16(opaque({x}))")
-            }
             (Kind::Word, Kind::Float) if from == DType::F16 => format!("from_f16({x})"),
             (Kind::Float, Kind::Word) if to.is_half_float() => format!("to_{}({x})", to.name()),
             _ if from.is_narrow_float() || to.is_narrow_float() => self.refuse(Obstacle::Unexpected),
@@ -93,15 +99,10 @@ impl Emitter<'_> {
             (Kind::Wide, Kind::Float) => format!("float_of_wide({x})"),
             (Kind::Wide, Kind::Double) if signed => format!("f64(bitcast<i64>({x}))"),
             (Kind::Float | Kind::Double, Kind::Word | Kind::Wide) => self.truncate(operand, to),
-            (Kind::Float, Kind::Double) if self.is_rounding(operand) => format!("to_double(rounded({x}))"),
             (Kind::Float, Kind::Double) => format!("to_double({x})"),
             (Kind::Double, Kind::Float) => format!("from_double({x})"),
             _ => format!("{name}({x})"),
         }
-    }
-
-    fn is_rounding(&self, reg: Reg) -> bool {
-        matches!(self.program.regs[reg].expr, Some(Expr::Map(Elementwise::Cast(_), _)))
     }
 
     /// WGSL's own conversion stops at the last integer that the float holds, and leaves NaN open.
@@ -130,6 +131,7 @@ impl Emitter<'_> {
             Intrinsic::Exp2 => format!("exp2({})", parts[0]),
             Intrinsic::Reciprocal => format!("1f / {}", parts[0]),
             Intrinsic::RoundPair(narrow) => format!("to_{}_pair({}, {})", narrow.name(), parts[0], parts[1]),
+            Intrinsic::MulAddPair(_) => self.refuse(Obstacle::Unexpected),
             Intrinsic::Pack => self.packed(operands),
             Intrinsic::Part(place) => extended(format!("{} >> {}u", parts[0], place * dtype.bits()), dtype),
         }

@@ -188,7 +188,7 @@ impl Emitter<'_> {
             (Kind::Bool, _) => format!("(!{x} & {y})"),
             (Kind::Word, true) => format!("(bitcast<i32>({x}) < bitcast<i32>({y}))"),
             (Kind::Wide, true) => format!("wide_less_signed({x}, {y})"),
-            _ if self.is_pair(dtype) => format!("wide_less({x}, {y})"),
+            (Kind::Wide, false) => format!("wide_less({x}, {y})"),
             _ => format!("({x} < {y})"),
         }
     }

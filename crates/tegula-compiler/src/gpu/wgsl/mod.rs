@@ -199,6 +199,9 @@ impl Emitter<'_> {
         let (index, dtype) = (self.name(body.params[0]), self.dtype(range[0]).as_unsigned());
         let [start, end, step] = range.map(|reg| self.value(reg));
         let (goes_on, next) = (self.less(&index, &end, dtype), self.sum(&index, &step, dtype));
+        // NVIDIA's driver 580 crashes on cooperative matrices in a loop whose 64-bit counter it can follow.
+        let is_hidden = dtype.bits() == 64 && self.features.u64;
+        let next = if is_hidden { format!("wide(opaque(low({next})), high({next}))") } else { next };
         statement!(self, "for (var {index} = {start}; {goes_on}; {index} = {next}) {{");
         self.block(body);
         self.line("}");

@@ -15,8 +15,8 @@ use std::collections::HashMap;
 
 use cranelift_entity::EntitySet;
 use tegula_ir::{
-    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, DType, Elementwise, Kernel, Op, OpId, OpKind,
-    Region, Split, TensorId, Value,
+    Access, Axis, AxisDef, AxisOrigin, AxisSet, BinaryOp, CompareOp, DType, Elementwise, Kernel, Op, OpId,
+    OpKind, Region, Split, TensorId, Value,
 };
 
 use super::{MAX_KEPT_AXES, SHARED_BLOCK, Splitting};
@@ -167,11 +167,27 @@ impl Cutter<'_> {
             let blocks = count_pieces(out, split.span, size);
             count = out.binary(BinaryOp::Div, count, blocks);
         }
+        let mut body = out.kernel.ops[site.op].kind.regions()[0].ops.iter();
+        if self.splitting.products_run_alone
+            && body.any(|&id| matches!(out.kernel.ops[id].kind, OpKind::Mma { .. }))
+        {
+            count = halve_if_nearly_even(out, count);
+        }
         let (worthwhile, one) = (count_pieces(out, span, least), out.size(1));
         let count = out.binary(BinaryOp::Minimum, count, worthwhile);
         let end = out.binary(BinaryOp::Maximum, count, one);
         out.whole_axis("runs", end)
     }
+}
+
+/// One wave of runs leaves half as much to merge as two, and is as good unless it leaves many multiprocessors idle.
+fn halve_if_nearly_even(out: &mut Appender<'_>, count: Value) -> Value {
+    let [zero, two, many] = [0_i64, 2, 16].map(|constant| out.constant(constant));
+    let (half, rest) = (out.binary(BinaryOp::Div, count, two), out.binary(BinaryOp::Rem, count, two));
+    let (is_even, is_large) =
+        (out.compare(CompareOp::Eq, rest, zero), out.compare(CompareOp::Gt, count, many));
+    let halves = out.binary(BinaryOp::Or, is_even, is_large);
+    out.map(Elementwise::Select, &[halves, half, count])
 }
 
 fn work_out_runs(kernel: &mut Kernel, site: Site<'_>, runs: Axis, least: u64, partials: &[Partial]) -> OpId {

@@ -56,6 +56,8 @@ pub(crate) struct Splitting {
     pub(crate) partial_volume: u64,
     /// If the outer nest stays a `parallel`, about how many chunks its programs may have together.
     pub(crate) side_by_side: Option<u64>,
+    /// Whether a program with products takes a multiprocessor for itself.
+    pub(crate) products_run_alone: bool,
 }
 
 impl Splitting {

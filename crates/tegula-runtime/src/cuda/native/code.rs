@@ -116,7 +116,10 @@ impl Native {
         if !(1..=5).contains(&map.rank) {
             return Err(impossible());
         }
-        let (_current, element_strides) = (self.enter()?, [1_u32; 5]);
+        // The driver's box includes the positions that are stepped over.
+        let spans: [u32; 5] =
+            std::array::from_fn(|number| map.box_extents[number].saturating_mul(map.steps[number]));
+        let _current = self.enter()?;
         let mut encoded = CUtensorMap([0; 128]);
         // SAFETY: each array has room for the rank. The address is not read.
         let status = unsafe {
@@ -127,8 +130,8 @@ impl Native {
                 handle(map.address as usize),
                 map.extents.as_ptr(),
                 map.strides.as_ptr(),
-                map.box_extents.as_ptr(),
-                element_strides.as_ptr(),
+                spans.as_ptr(),
+                map.steps.as_ptr(),
                 CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
                 swizzle,
                 CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,

@@ -127,6 +127,7 @@ impl compiler::Queue for Steps<'_, '_> {
             extents: map.shape,
             strides,
             box_extents: map.window,
+            steps: map.steps,
             swizzle_bytes: map.swizzle_bytes,
         })
     }

@@ -152,14 +152,14 @@ impl Runner<'_, '_> {
 }
 
 fn fill(map: &bundle::TensorMap, values: &Values) -> TensorMap {
-    let (mut extents, mut strides, mut box_extents) = ([0; 5], [0; 5], [0; 5]);
+    let (mut extents, mut strides, mut box_extents, mut steps) = ([0; 5], [0; 5], [0; 5], [1; 5]);
     for (number, dimension) in map.dimensions.iter().enumerate() {
         extents[number] = values.bits(dimension.length);
         strides[number] = values.bits(dimension.stride);
-        box_extents[number] = dimension.window;
+        (box_extents[number], steps[number]) = (dimension.window, dimension.step);
     }
     let [_, strides @ ..] = strides;
     let bundle::TensorMap { element_bytes, swizzle_bytes, .. } = *map;
     let (address, rank) = (values.bits(map.address), map.dimensions.len() as u32);
-    TensorMap { address, element_bytes, rank, extents, strides, box_extents, swizzle_bytes }
+    TensorMap { address, element_bytes, rank, extents, strides, box_extents, steps, swizzle_bytes }
 }

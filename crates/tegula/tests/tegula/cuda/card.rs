@@ -274,6 +274,7 @@ fn a_real_driver_times_work_explains_bad_code_and_encodes_tensor_maps() {
             extents: [512, 1024, 0, 0, 0],
             strides: [1024, 0, 0, 0],
             box_extents: [64, 128, 0, 0, 0],
+            steps: [1; 5],
             swizzle_bytes: 128,
         };
         assert_ne!(rig.driver.tensor_map(&map).unwrap(), [0; 128]);

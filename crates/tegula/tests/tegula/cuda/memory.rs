@@ -131,7 +131,7 @@ fn a_forked_child_gets_errors_and_leaves_the_card_alone() {
                     let says_so = |outcome: &Result<()>| {
                         outcome.as_ref().is_err_and(|error| error.message().contains("`fork`"))
                     };
-                    let falls_back = Device::best().is_ok_and(|best| best.name() == "cpu");
+                    let falls_back = Device::best().is_ok_and(|best| best.cuda_index().is_none());
                     libc::_exit(i32::from(!(outcomes.iter().all(says_so) && falls_back)));
                 }
                 let mut status = -1;

@@ -13,6 +13,9 @@ agree! {
     indices_that_wrap,
     gathered_and_masked_operands,
     a_product_of_a_product_in_scratch,
+    every_other_row,
+    rows_in_pages,
+    operands_worked_out_from_shared_elements,
 }
 
 fn one_operand_for_two_totals<T: Float<Wide = f32>>(Arguments { a, k, v, y, m, d, seen, .. }: Arguments<T>) {
@@ -102,4 +105,32 @@ fn a_product_of_a_product_in_scratch<T: Float<Wide = f32>>(
         hidden.store((i, e), weights::<T>(dot(a.load((i, seen)), v.load((seen, e)), seen) + 1.0))
     });
     parallel((m, d), |(i, e)| y.store((i, e), dot(hidden.load((i, inner)), q.load((e, inner)), inner)));
+}
+
+fn every_other_row<T: Float<Wide = f32>>(Arguments { a, v, y, m, d, seen, .. }: Arguments<T>) {
+    parallel((m, d), |(i, e)| y.store((i, e), dot(a.load((i * 2 - 3, seen)), v.load((seen, e)), seen)));
+}
+
+/// Some pages lie outside `q`.
+fn rows_in_pages<T: Float<Wide = f32>>(Arguments { q, a, y, m, d, seen, .. }: Arguments<T>) {
+    parallel((m, d), |(i, e)| {
+        let total = serial(seen, zeros::<f32>((i, e)), |total, j| {
+            let page = q.load((j / 8, 0)).cast::<i64>() + (j >> 4);
+            mma(a.load((i, j)), q.load((page * 8 + j % 8, e)), total)
+        });
+        y.store((i, e), total);
+    });
+}
+
+fn operands_worked_out_from_shared_elements<T: Float<Wide = f32>>(
+    Arguments { q, a, v, y, m, d, seen, .. }: Arguments<T>,
+) {
+    parallel((m, d), |(i, e)| {
+        let total = serial(seen, zeros::<f32>((i, e)), |total, j| {
+            let along_rows = q.load((j, e / 2)) * q.load((j / 16, e)) + 1.0;
+            let across_rows = q.load((i / 4, j)).abs() - a.load((i, j));
+            mma(across_rows, v.load((j, e)), mma(a.load((i, j)), along_rows, total))
+        });
+        y.store((i, e), total);
+    });
 }

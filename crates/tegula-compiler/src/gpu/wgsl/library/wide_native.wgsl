@@ -17,6 +17,11 @@ fn wide_of_signed(word: u32) -> u64 {
     return wide(word, bitcast<u32>(bitcast<i32>(word) >> 31u));
 }
 
+// NVIDIA's driver 580 gets the upper half of `x - min(x, y)` wrong, if it sees that it is that.
+fn wide_less(x: u64, y: u64) -> bool {
+    return (x ^ u64(opaque(0u))) < y;
+}
+
 fn wide_less_signed(x: u64, y: u64) -> bool {
     return bitcast<i64>(x) < bitcast<i64>(y);
 }
