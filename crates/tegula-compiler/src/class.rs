@@ -51,6 +51,14 @@ impl SizeClass {
         Self { ceiling, is_exact: extent == 1, excludes_one: extent != 1 }
     }
 
+    /// A short side of a product decides how its totals lie in registers, so 8 ends a class too.
+    pub(crate) fn for_cpu(extent: u64, detail: Detail) -> Self {
+        match (detail, extent) {
+            (Detail::Tiled, 5..=8) => Self { ceiling: 8, ..Self::of(extent) },
+            _ => Self::of(extent),
+        }
+    }
+
     /// Beyond 64, the finer classes end at 1, 1¼ and 1½ times each power of two, and for tiles at every eighth.
     pub(crate) fn detailed(extent: u64, detail: Detail) -> Self {
         let coarse = Self::of(extent);

@@ -1,4 +1,4 @@
-//! Which of a kernel's extents and scalars a GPU's code gains by knowing, and how well.
+//! Which of a kernel's extents and scalars its code gains by knowing, and how well.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use tegula_ir::{Axis, AxisOrigin, BinaryOp, Elementwise, Kernel, OpKind, ScalarI
 /// A step of up to this many positions is part of the class.
 pub(crate) const MAX_STEP: u64 = 4;
 
-/// How much a GPU's code may depend on an extent. Classes that come to the same code share it.
+/// How much code may depend on an extent. Classes that come to the same code share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Detail {
     /// Only `serial` walks it, as decoding walks a growing cache.

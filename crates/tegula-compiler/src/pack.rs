@@ -48,6 +48,8 @@ pub struct Packer {
 enum Classes {
     Cpu {
         cache_bytes: u64,
+        /// By `ExtentId`.
+        details: Vec<Detail>,
     },
     Gpu {
         /// By `ExtentId`.
@@ -70,7 +72,10 @@ pub(crate) fn usable_cache_bytes(target: &cpu::Target) -> u64 {
 
 impl Packer {
     pub fn new(kernel: &Kernel, target: &cpu::Target) -> Self {
-        Self::with(kernel, |_| Classes::Cpu { cache_bytes: usable_cache_bytes(target) })
+        Self::with(kernel, |live| Classes::Cpu {
+            cache_bytes: usable_cache_bytes(target),
+            details: Detail::of_extents(live),
+        })
     }
 
     pub fn for_gpu(kernel: &Kernel) -> Self {
@@ -122,9 +127,11 @@ impl Packer {
         }
         let sizes = words[..extents.len()].iter().copied();
         match &self.classes {
-            Classes::Cpu { cache_bytes } => {
+            Classes::Cpu { cache_bytes, details } => {
                 class.beyond_cache = footprint > *cache_bytes;
-                class.extents.extend(sizes.map(SizeClass::of));
+                class
+                    .extents
+                    .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::for_cpu(size, detail)));
             }
             Classes::Gpu { details, steps } => {
                 let values = steps.iter().map(|&scalar| (scalar, words[self.slots.scalars[scalar]]));

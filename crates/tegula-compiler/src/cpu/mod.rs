@@ -41,6 +41,12 @@ pub fn plan<'a>(
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),
         &rewrite::widen_products,
         &|kernel| {
+            if target.isa.multiplies_integer_pairs() {
+                let flipped = planner::worth_flipping(&Survey::new(kernel, class), target);
+                rewrite::shape_byte_products(kernel, &flipped);
+            }
+        },
+        &|kernel| {
             let paired = planner::worth_pairing(&Survey::new(kernel, class), target);
             rewrite::skip_exact_roundings(kernel, &paired);
         },

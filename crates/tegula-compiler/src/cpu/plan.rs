@@ -123,10 +123,28 @@ pub(crate) struct Tiling {
     pub(crate) copies_patches: bool,
     /// An operand that has the lane axis and lacks `rows`, to copy into panels before use.
     pub(crate) panel_operand: Option<Value>,
-    /// The `bf16` values that the panel's and the strip's operands are cast from, to multiply in pairs instead.
-    pub(crate) pairs: Option<[Value; 2]>,
+    pub(crate) words: Option<Words>,
     /// An operand without the lane axis, to copy before use, with the axis to keep adjacent.
     pub(crate) strip_operand: Option<(Value, Option<Axis>)>,
+}
+
+/// Narrow operands that are multiplied as they are, several positions of the depth in each lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Words {
+    /// What the panel's operand and the strip's are cast from.
+    pub(crate) panel: Value,
+    pub(crate) strip: Value,
+    /// How many fit in 32 bits.
+    pub(crate) count: u32,
+    /// Whether the strip's words lie in a tensor, and so need a copy only where the last is not whole.
+    pub(crate) is_strip_in_place: bool,
+}
+
+impl Tiling {
+    /// The positions of the depth that one multiplication takes.
+    pub(crate) fn depth_step(&self) -> u32 {
+        self.words.map_or(1, |words| words.count)
+    }
 }
 
 /// Where a tile's elements come from when a stage needs them.

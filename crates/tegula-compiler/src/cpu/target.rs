@@ -17,6 +17,8 @@ pub struct Target {
     pub tuning: String,
     /// Whether AVX-512's `vdpbf16ps` is there, and faster than widening.
     pub multiplies_bf16_pairs: bool,
+    /// Whether AVX-512's `vpdpbusd` is there.
+    pub multiplies_byte_quads: bool,
     /// Bytes of data cache for each core, at the first and second level.
     pub l1_bytes: u64,
     pub l2_bytes: u64,
@@ -73,6 +75,11 @@ impl Isa {
         }
     }
 
+    /// Whether one instruction multiplies two `i16`s in each lane and adds the products.
+    pub(crate) fn multiplies_integer_pairs(self) -> bool {
+        self != Self::Neon
+    }
+
     /// Whether one instruction loads or stores some of a vector's adjacent elements of this size.
     pub(crate) fn masks_accesses(self, element_bytes: usize) -> bool {
         match self {
@@ -91,6 +98,7 @@ impl Target {
             isa,
             tuning: "generic".to_owned(),
             multiplies_bf16_pairs: false,
+            multiplies_byte_quads: false,
             l1_bytes: 32 << 10,
             l2_bytes,
             last_level_bytes: 32 << 20,

@@ -175,10 +175,16 @@ impl Builder {
         )
     }
 
-    pub(crate) fn add_pair_products(&mut self, total: Reg, left: Reg, right: Reg) -> Reg {
+    pub(crate) fn add_word_products(&mut self, total: Reg, words: [Reg; 2], parts: DType) -> Reg {
         let lanes = self.lanes(total);
-        let [left, right] = [left, right].map(|pairs| self.splat(pairs, lanes));
-        self.define(self.type_of(total), Expr::AddPairProducts([total, left, right]))
+        let [left, right] = words.map(|words| self.splat(words, lanes));
+        self.define(
+            self.type_of(total),
+            match parts {
+                DType::I8 => Expr::AddWordProducts([total, right, left], DType::U8),
+                _ => Expr::AddWordProducts([total, left, right], parts),
+            },
+        )
     }
 
     pub(crate) fn pointer_to(&mut self, address: Reg) -> Reg {

@@ -82,8 +82,9 @@ pub(crate) enum Expr {
     /// The 32 `f32`s that the nibbles of 16 bytes choose from a table of `bf16`s. The table is two vectors, of the
     /// low bytes and of the high bytes.
     LookUpRun([Reg; 3]),
-    /// An `f32` total plus two products, of the `bf16` halves of two `u32`s. Subnormals count as zero.
-    AddPairProducts([Reg; 3]),
+    /// A total plus the products of the parts of two `u32`s, which have this type. Subnormal `bf16`s count as zero. If the
+    /// first's parts are `u8`s, the second's are `i8`s.
+    AddWordProducts([Reg; 3], DType),
     /// Picks lanes from two vectors laid end to end.
     Shuffle(Reg, Reg, Vec<u32>),
     Lane(Reg, u32),
@@ -236,7 +237,7 @@ impl Expr {
                 SmallVec::from_slice(&[*x, *y])
             }
             Self::LookUp(table, index) => SmallVec::from_slice(&[*table, *index]),
-            Self::LookUpRun(operands) | Self::AddPairProducts(operands) => SmallVec::from_slice(operands),
+            Self::LookUpRun(operands) | Self::AddWordProducts(operands, _) => SmallVec::from_slice(operands),
             Self::Map(_, operands) | Self::Intrinsic(_, operands) => operands.clone(),
             Self::Load { place, .. } => place.operands().collect(),
         }

@@ -41,7 +41,7 @@ fn fits_bf16(kernel: &Kernel, value: Value) -> bool {
 }
 
 /// The operand, if `value` is a cast from `from`.
-fn cast_from(kernel: &Kernel, value: Value, from: DType) -> Option<Value> {
+pub(super) fn cast_from(kernel: &Kernel, value: Value, from: DType) -> Option<Value> {
     match kernel.definition(value)? {
         OpKind::Map(Elementwise::Cast(_), operands) if kernel.dtype(operands[0]) == from => Some(operands[0]),
         _ => None,

@@ -57,8 +57,10 @@ fn check(isa: Isa, usual_seeds: Range<u64>) {
     if !tegula_testing::is_selected("cpu") {
         return;
     }
-    let multiplies_bf16_pairs = isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Bf16);
-    let (machine, target) = (machine_for(isa), Target { multiplies_bf16_pairs, ..Target::typical(isa) });
+    let [multiplies_bf16_pairs, multiplies_byte_quads] = [Feature::Avx512Bf16, Feature::Avx512Vnni]
+        .map(|feature| isa == Isa::Avx512 && Cpu::host().has(feature));
+    let (machine, target) =
+        (machine_for(isa), Target { multiplies_bf16_pairs, multiplies_byte_quads, ..Target::typical(isa) });
     seeds::check(&format!("{isa:?}"), usual_seeds, case, |seed, case| run(seed, case, &machine, &target));
 }
 

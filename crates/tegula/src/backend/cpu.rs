@@ -160,6 +160,7 @@ fn target() -> Result<&'static Target> {
         Ok(Target {
             isa,
             multiplies_bf16_pairs,
+            multiplies_byte_quads: isa == Isa::Avx512 && Cpu::host().has(Feature::Avx512Vnni),
             tuning: (*tuning).to_owned(),
             l1_bytes,
             l2_bytes,

@@ -17,6 +17,7 @@ mod low_precision;
 mod lowering;
 mod math_functions;
 mod measuring;
+mod narrow_products;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod numbers;

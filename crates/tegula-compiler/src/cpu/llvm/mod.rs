@@ -43,7 +43,13 @@ pub(super) fn emit(programs: &[(&str, &Program)], target: &Target, longest_block
         declarations.extend(tables);
     }
     let declarations: String = declarations.into_iter().map(|declaration| declaration + "\n").collect();
-    let features = if target.multiplies_bf16_pairs { "\"target-features\"=\"+avx512bf16\" " } else { "" };
+    let extensions =
+        [(target.multiplies_bf16_pairs, "+avx512bf16"), (target.multiplies_byte_quads, "+avx512vnni")];
+    let features =
+        match Vec::from_iter(extensions.iter().filter_map(|&(is_there, name)| is_there.then_some(name))) {
+            names if names.is_empty() => String::new(),
+            names => format!("\"target-features\"=\"{}\" ", names.join(",")),
+        };
     let bits = target.isa.vector_bytes() * 8;
     format!(
         "{finished}{declarations}\n\
@@ -181,10 +187,8 @@ impl Emitter<'_> {
             Expr::LookUpRun([low, high, bytes]) => {
                 self.look_up_run([low, high].map(|table| self.operand(table)), &self.operand(bytes))
             }
-            Expr::AddPairProducts([total, left, right]) => {
-                let [left, right] =
-                    [left, right].map(|pairs| self.convert("bitcast", &self.operand(pairs), "<32 x bfloat>"));
-                self.intrinsic(&name, "x86.avx512bf16.dpbf16ps.512", &[self.operand(total), left, right])
+            Expr::AddWordProducts(operands, parts) => {
+                self.add_word_products(operands.map(|reg| self.operand(reg)), parts, ty)
             }
             Expr::Shuffle(first, second, ref picks) => {
                 self.shuffle(&self.operand(first), &self.operand(second), ty, picks)
@@ -197,6 +201,23 @@ impl Emitter<'_> {
             Expr::PointerTo(address) => self.convert("inttoptr", &self.operand(address), "ptr"),
             Expr::Load { place, .. } => self.load(place, ty),
         })
+    }
+
+    fn add_word_products(&mut self, [total, left, right]: [Operand; 3], parts: DType, ty: Type) -> Operand {
+        let name = type_name(ty);
+        if parts == DType::U8 {
+            // Later versions of LLVM take vectors of bytes, and upgrade this form as they read it.
+            return self.intrinsic(&name, "x86.avx512.vpdpbusd.512", &[total, left, right]);
+        }
+        let halves =
+            format!("<{} x {}>", 2 * ty.lanes(), if parts == DType::BF16 { "bfloat" } else { "i16" });
+        let [left, right] = [left, right].map(|words| self.convert("bitcast", &words, &halves));
+        if parts == DType::BF16 {
+            return self.intrinsic(&name, "x86.avx512bf16.dpbf16ps.512", &[total, left, right]);
+        }
+        let multiply = if self.isa == Isa::Avx512 { "x86.avx512.pmaddw.d.512" } else { "x86.avx2.pmadd.wd" };
+        let sums = self.intrinsic(&name, multiply, &[left, right]);
+        self.instruction("add", &total, &sums)
     }
 
     fn splat(&mut self, scalar: &Operand, ty: Type) -> Operand {

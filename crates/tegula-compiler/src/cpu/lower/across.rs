@@ -8,7 +8,7 @@ use super::buffer::{Buffer, ROW_PADDING, Shape, saturating_product};
 use super::cursor::Cursor;
 use super::fold::Fold;
 use super::{Binding, Destination, Lowering};
-use crate::cpu::plan::Tiling;
+use crate::cpu::plan::{Tiling, Words};
 use crate::cpu::vectors;
 use crate::machine::{Control, Reg};
 
@@ -26,8 +26,7 @@ pub(super) struct Nest<'n> {
     /// The removed axes that are cut into chunks, with their sizes.
     pub(super) chunked: Vec<(Axis, u64)>,
     pub(super) finish: Finish,
-    /// The `bf16` values to pack in pairs, in place of the panel's operand and the strip's.
-    pub(super) pairs: Option<[Value; 2]>,
+    pub(super) words: Option<Words>,
     /// The loads that bring in each row's part of the depth, if that is a run of memory.
     pub(super) row_loads: Vec<&'n Access>,
     /// The loads of vectors to fetch a chunk ahead.
@@ -177,10 +176,10 @@ impl<'a> Lowering<'a> {
         let row_loads =
             self.loads_in(&self.inputs(fold.terms.clone())).into_iter().filter(is_row_load).collect();
         // An operand with a buffer has been widened already.
-        let pairs = tiling
-            .pairs
+        let words = tiling
+            .words
             .filter(|_| fold.terms.iter().all(|&term| matches!(self.bindings[term], Binding::Unbound)));
-        Nest { fold, tiling, lane, width, pairs, totals, chunked, finish, row_loads, streamed_loads }
+        Nest { fold, tiling, lane, width, words, totals, chunked, finish, row_loads, streamed_loads }
     }
 
     /// The removed axes that may not fit in one chunk, with the sizes of their chunks.
@@ -223,7 +222,7 @@ impl<'a> Lowering<'a> {
         let first_panel = self.narrowed(cursor, lane, start, nest.tile_width());
         let shape = self.shape(operand, Some(lane), &first_panel);
         let (layout, bytes_each) =
-            if nest.pairs.is_some() { self.lay_out_pairs(shape, depth) } else { self.lay_out(&shape, false) };
+            if nest.words.is_some() { self.lay_out_words(shape, depth) } else { self.lay_out(&shape, false) };
         let count = self.code.size(lane_chunk);
         let bytes = saturating_product(&mut self.code, bytes_each, count);
         let first = self.place(layout, bytes);
@@ -237,8 +236,8 @@ impl<'a> Lowering<'a> {
                 let start = this.range(lane, part).0;
                 let columns = this.narrowed(cursor, lane, start, nest.tile_width());
                 let panel = this.panel(nest, &panels, &columns);
-                match nest.pairs {
-                    Some([narrow, _]) => this.fill_pairs(narrow, &panel, [depth, lane], nest.width, part),
+                match nest.words {
+                    Some(words) => this.fill_words(words.panel, &panel, [depth, lane], nest.width, part),
                     None => this.fill(operand, &panel, part),
                 }
             });
@@ -281,8 +280,11 @@ impl<'a> Lowering<'a> {
             return for_rows(self, tiling.tile_rows.into(), cursor, &mut tiles);
         };
         for_rows(self, strip_rows, cursor, &mut |this, cursor| {
-            let buffer = match nest.pairs {
-                Some([_, narrow]) => this.pairs_along_depth(narrow, tiling.depth, cursor),
+            let buffer = match nest.words {
+                Some(words) if words.is_strip_in_place => {
+                    this.words_in_place(words.strip, tiling.depth, cursor)
+                }
+                Some(words) => this.words_along_depth(words.strip, tiling.depth, cursor),
                 None => this.copy_of(operand, grain, cursor),
             };
             this.with_binding(operand, Binding::Buffer(buffer), |this| {

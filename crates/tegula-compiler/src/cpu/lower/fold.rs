@@ -135,9 +135,16 @@ impl Lowering<'_> {
                 self.choose(wins, &[terms[0], distance], state)
             }
             (None, Some(combiner), &[term]) => vec![self.code.binary(combiner, state[0], term)],
-            // Only pairs of narrow floats differ in type from their total.
-            _ if self.code.type_of(terms[0]).dtype() != fold.state[0] => {
-                vec![self.code.add_pair_products(state[0], terms[0], terms[1])]
+            // Only words of narrow operands differ in type from their total.
+            _ if self.code.type_of(terms[0]).dtype() != fold.state[0]
+                && let Some(OpKind::Map(Elementwise::Cast(_), narrow)) =
+                    self.kernel.definition(fold.terms[0]) =>
+            {
+                vec![self.code.add_word_products(
+                    state[0],
+                    [terms[0], terms[1]],
+                    self.kernel.dtype(narrow[0]),
+                )]
             }
             _ => vec![self.code.map(Elementwise::MulAdd, &[terms[0], terms[1], state[0]])],
         };

@@ -19,7 +19,6 @@ mod groups;
 mod loops;
 mod order;
 mod packed;
-mod pairs;
 mod patch;
 mod prefetch;
 mod rows;
@@ -27,6 +26,7 @@ mod scan;
 mod sweep;
 mod tile;
 mod transpose;
+mod words;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use tegula_ir::{DType, ExtentId, Kernel, OpId, OpKind, Region, TensorId, TensorRole, Value, Write};

@@ -314,7 +314,7 @@ impl<'a> Lowering<'a> {
     ) -> Vec<Reg> {
         let Tiling { depth, depth_runs, .. } = *nest.tiling;
         let (chunk, stride) =
-            (self.range(depth, cursor), self.code.int(if nest.pairs.is_some() { 2 } else { 1 }));
+            (self.range(depth, cursor), self.code.size(nest.words.map_or(1, |words| words.count)));
         let mut visit = |this: &mut Self, position, states| body(this, cursor.at(depth, position), states);
         if depth_runs == 1 {
             return self.fold_range(chunk, stride, init, visit).1;

@@ -123,7 +123,7 @@ impl Describer<'_> {
         ];
         parts.extend((tiling.depth_runs > 1).then(|| format!("from each of {} runs", tiling.depth_runs)));
         parts.extend(tiling.copies_patches.then(|| "windows from a padded copy".to_owned()));
-        parts.extend(tiling.pairs.map(|_| "bf16 in pairs".to_owned()));
+        parts.extend(tiling.words.map(|words| format!("{} products in each lane", words.count)));
         let packed = tiling.panel_operand.into_iter().chain(tiling.strip_operand.map(|(operand, _)| operand));
         parts.extend(packed.map(|operand| {
             format!("operand {} from scratch", self.names(self.survey.kernel.axes_of(operand)))

@@ -3,7 +3,7 @@
 use tegula_ir::{Access, Axis, BinaryOp, Elementwise, OpId, OpKind, ReduceOp, Region, Source, Value, Write};
 
 use crate::class::Stride;
-use crate::cpu::plan::{Home, Plan, Schedule};
+use crate::cpu::plan::{Home, Plan, Schedule, Tiling};
 use crate::cpu::{Isa, vectors};
 use crate::remarks::{Fallback, Fallbacks, NO_AXES, load_of, why_apart};
 use crate::survey::{Step, Survey, cone};
@@ -110,9 +110,10 @@ impl Finder<'_> {
             && let Some(OpKind::Map(Elementwise::Cast(wide), narrow)) = kernel.definition(a)
             && kernel.dtype(narrow[0]).is_integer()
             && wide.is_integer()
-            && kernel.dtype(narrow[0]).bits() == 8
+            && !matches!(self.plan.stages[id].schedule, Schedule::Across(Tiling { words: Some(_), .. }))
         {
-            let cause = "the processor's 8-bit dot products are not used yet";
+            let cause =
+                "only on x86, and where both operands are packed, does a lane multiply several integers";
             self.found.add(id, format!("the product multiplies in {wide}"), cause);
         }
     }

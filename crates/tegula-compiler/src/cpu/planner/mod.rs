@@ -19,7 +19,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 pub(super) use describe::describe;
 pub(super) use fallbacks::fallbacks;
 pub(super) use model::estimate;
-pub(super) use products::worth_pairing;
+pub(super) use products::{worth_flipping, worth_pairing};
 use tegula_ir::{OpId, Value};
 
 use super::Target;

@@ -20,6 +20,8 @@ const DOT_SLOTS: f64 = 6.0;
 const SCATTERED_PENALTY: f64 = 8.0;
 /// With no more rows than this, packing an operand costs more than it saves.
 pub(super) const SKINNY_ROWS: u64 = 4;
+/// Dot products with so few rows of one operand keep those in the first caches.
+const DOTTED_ROWS: u64 = 8;
 const PAIRED_ROWS: u64 = 64;
 const SHORT_AXIS: u64 = 16;
 /// Beyond this much work for each pair of elements, the loads no longer matter.
@@ -53,6 +55,21 @@ pub(in crate::cpu) fn worth_pairing(survey: &Survey<'_>, target: &Target) -> Vec
         );
     });
     operands
+}
+
+/// The products that could multiply four bytes in each lane, with the number of their larger operand. That is copied
+/// anyway, and the other must then be summed.
+pub(in crate::cpu) fn worth_flipping(survey: &Survey<'_>, target: &Target) -> Vec<(OpId, usize)> {
+    let (kernel, mut products) = (survey.kernel, Vec::new());
+    kernel.walk(&kernel.body, &mut |id, op| {
+        let OpKind::Mma { a, b, acc } = op.kind else { return };
+        let reuse = [a, b]
+            .map(|operand| survey.whole_volume(&kernel.axes_of(acc).difference(kernel.axes_of(operand))));
+        if target.multiplies_byte_quads && reuse.iter().all(|&reuse| reuse > DOTTED_ROWS) {
+            products.push((id, usize::from(reuse[1] <= reuse[0])));
+        }
+    });
+    products
 }
 
 impl Planner<'_> {
@@ -124,7 +141,7 @@ impl Planner<'_> {
             let finish = if self.has_axis(acc, lane) { 0.0 } else { DOT_SLOTS / depth };
             // Dot products are not blocked for the caches, which matters once both operands are reused.
             let traffic =
-                if reuse(operands[0]).min(reuse(operands[1])) > SKINNY_ROWS as f64 { 1.6 } else { 1.0 };
+                if reuse(operands[0]).min(reuse(operands[1])) > DOTTED_ROWS as f64 { 1.6 } else { 1.0 };
             return (multiply + loads) * traffic + finish;
         };
         let evaluation =

@@ -6,7 +6,7 @@ use tegula_ir::{Axis, AxisOrigin, AxisSet, DType, Elementwise, OpId, OpKind, Reg
 use super::Planner;
 use super::named::Packing;
 use super::products::{Roles, SKINNY_ROWS};
-use crate::cpu::plan::{Schedule, Tiling};
+use crate::cpu::plan::{Schedule, Tiling, Words};
 use crate::cpu::vectors::{self, lanes_for};
 use crate::survey::Step;
 
@@ -18,7 +18,7 @@ const DEEP: u64 = 256;
 const SHORT_SEARCH: u64 = 256;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
 const STREAMS: u64 = 8;
-/// An operand of this size is not packed, nor is one 16 times larger for so few rows.
+/// An operand of this size is not packed, nor is any for so few rows. Vectors narrower than a line need fewer still.
 const CACHED_BYTES: u64 = 256 << 10;
 const FEW_ROWS: u64 = 64;
 /// Rows this short share their pages, so neighbours do not make streams of their own.
@@ -184,7 +184,7 @@ impl Planner<'_> {
             prefetches_streams: false,
             copies_patches,
             panel_operand: None,
-            pairs: None,
+            words: None,
             strip_operand: None,
         };
         let (prefetches_streams, depth_chunk) =
@@ -196,19 +196,25 @@ impl Planner<'_> {
         };
 
         let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
-        let pairs = self
-            .as_pairs([vector, scalar], depth)
+        let words = self
+            .as_words([vector, scalar], depth)
             .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region));
         let needs_strips = !self.is_plain(scalar) || self.is_scattered(scalar, result);
         let packs_rows =
-            if is_skinny { needs_strips && !wants_runs } else { needs_strips || pairs.is_some() };
-        let packs_lanes = !is_skinny && !self.stays_cached(vector, lane, reuse);
+            if is_skinny { needs_strips && !wants_runs } else { needs_strips || words.is_some() };
+        let (is_narrow, is_large) =
+            (self.target.isa.vector_bytes() < 64, self.whole_bytes(vector) > 16 * CACHED_BYTES);
+        let most_rows = if is_narrow && is_large { FEW_ROWS / 4 } else { FEW_ROWS };
+        let packs_lanes = !is_skinny && !self.is_better_in_place(vector, lane, reuse <= most_rows);
         let packing = self.decide_packing(id, Packing { lanes: packs_lanes, rows: packs_rows });
         if !packing.lanes {
             let may_run = is_skinny && streams && !packing.rows;
             tiling = match may_run.then(|| self.decide_runs(id, if wants_runs { STREAMS } else { 1 })) {
                 Some(depth_runs @ 2..) => Tiling { depth_runs, depth_chunk: 1, lane_chunk: tiles, ..tiling },
                 _ if reuse <= SKINNY_ROWS => streamed,
+                _ if streams && (self.plan.streaming || (is_narrow && is_large)) => {
+                    Tiling { depth_chunk: 4 * STREAMS, prefetches_streams: true, ..tiling }
+                }
                 _ => tiling,
             };
             tiling.depth_chunk = self.decide_depth(id, depth, tiling.depth_chunk);
@@ -218,7 +224,7 @@ impl Planner<'_> {
             if sliding.is_some() {
                 (tiling.rows, tiling.tile_rows) = (None, 1);
             }
-            tiling.pairs = pairs.filter(|_| packing.rows);
+            tiling.words = words.filter(|_| packing.rows);
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
                 lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
@@ -236,15 +242,15 @@ impl Planner<'_> {
             if self.inputs(terms.iter().copied()).iter().any(is_shared) {
                 tiling.depth_chunk = (tiling.depth_chunk / 32).max(1) * 32;
             }
-            // A pair takes the room of one widened element.
-            let per_word = if tiling.pairs.is_some() { 2 } else { 1 };
+            // A word takes the room of one widened element.
+            let per_word = u64::from(tiling.depth_step());
             tiling.depth_chunk = self.decide_depth(id, depth, per_word * tiling.depth_chunk);
             tiling.lane_chunk =
                 (budget / (tiling.depth_chunk.div_ceil(per_word) * tile_bytes)).clamp(1, tiles);
         }
         let panel = self.decide_panel(id, tiling.lane_chunk * tile_width, tile_width, lengths.estimate(lane));
         tiling.lane_chunk = panel.div_ceil(tile_width);
-        if tiling.pairs.is_some() {
+        if tiling.words.is_some() {
             return Tiling {
                 strip_operand: Some((scalar, Some(depth))),
                 row_chunk: if self.is_scattered(scalar, result) { 16 } else { 1 },
@@ -272,15 +278,17 @@ impl Planner<'_> {
             && !self.inputs([vector]).iter().any(lies_across)
     }
 
-    /// Whether the operand along the lanes is so small that reading it where it lies costs less than packing it.
-    fn stays_cached(&self, vector: Value, lane: Axis, reuse: u64) -> bool {
-        let bytes = self
-            .survey
-            .whole_volume(self.survey.kernel.axes_of(vector))
-            .saturating_mul(self.survey.kernel.dtype(vector).bytes() as u64);
+    /// Whether reading the operand along the lanes where it lies costs less than packing it, which no arithmetic overlaps.
+    fn is_better_in_place(&self, vector: Value, lane: Axis, has_few_rows: bool) -> bool {
         self.access_of(vector).is_some_and(|access| self.survey.step(access, lane) == Step::Adjacent)
             && self.is_plain(vector)
-            && bytes <= if reuse <= FEW_ROWS { CACHED_BYTES * 16 } else { CACHED_BYTES }
+            && (has_few_rows || self.whole_bytes(vector) <= CACHED_BYTES)
+    }
+
+    /// The estimated size of `value` over all blocks.
+    fn whole_bytes(&self, value: Value) -> u64 {
+        let kernel = self.survey.kernel;
+        self.survey.whole_volume(kernel.axes_of(value)).saturating_mul(kernel.dtype(value).bytes() as u64)
     }
 
     /// The chunks of an axis that no loop cuts go by the name of its blocks, as they do where the loop is kept.
@@ -292,18 +300,28 @@ impl Planner<'_> {
         }
     }
 
-    fn as_pairs(&self, operands: [Value; 2], depth: Axis) -> Option<[Value; 2]> {
+    fn as_words(&self, operands: [Value; 2], depth: Axis) -> Option<Words> {
         let kernel = self.survey.kernel;
-        let [vector, scalar] = operands.map(|operand| match kernel.definition(operand) {
-            Some(OpKind::Map(Elementwise::Cast(DType::F32), narrow))
-                if kernel.dtype(narrow[0]) == DType::BF16 =>
-            {
-                Some(narrow[0])
-            }
+        let [panel, strip] = operands.map(|operand| match kernel.definition(operand)? {
+            OpKind::Map(Elementwise::Cast(_), narrow) => Some(narrow[0]),
             _ => None,
         });
-        (self.target.multiplies_bf16_pairs && !self.survey.lengths.is_unit(depth))
-            .then_some([vector?, scalar?])
+        let (panel, strip) = (panel?, strip?);
+        let is_possible = match [panel, strip, operands[0]].map(|value| kernel.dtype(value)) {
+            [DType::BF16, DType::BF16, DType::F32] => self.target.multiplies_bf16_pairs,
+            [DType::I16, DType::I16, DType::I32] => self.target.isa.multiplies_integer_pairs(),
+            [DType::U8, DType::I8, DType::I32] | [DType::I8, DType::U8, DType::I32] => {
+                self.target.multiplies_byte_quads
+            }
+            _ => false,
+        };
+        let is_along_depth = |access| self.survey.step(access, depth) == Step::Adjacent;
+        (is_possible && !self.survey.lengths.is_unit(depth)).then(|| Words {
+            panel,
+            strip,
+            count: 32 / kernel.dtype(panel).bits(),
+            is_strip_in_place: self.is_plain(strip) && self.access_of(strip).is_some_and(is_along_depth),
+        })
     }
 
     /// The shortest chunk of the depth that is worth adding to the totals. Shorter chunks allow wider panels,
@@ -327,8 +345,8 @@ impl Planner<'_> {
         tiling.minor_chunk = choices.pick(tiling.minor_chunk, &[None, Some(1), Some(2)]);
         tiling.panel_operand = choices.pick(tiling.panel_operand, &[tiling.panel_operand, None]);
         tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
-        tiling.pairs =
-            tiling.pairs.filter(|_| tiling.panel_operand.is_some() && tiling.strip_operand.is_some());
+        tiling.words =
+            tiling.words.filter(|_| tiling.panel_operand.is_some() && tiling.strip_operand.is_some());
         if tiling.rows.is_none() {
             tiling.tile_rows = 1;
         }
@@ -340,11 +358,12 @@ fn tile_shape(accumulators: u32, rows: u64, vectors: u64) -> (u32, u32) {
     let widest = match rows {
         1 => accumulators.min(8),
         2..=4 => (accumulators / rows as u32).min(4),
+        5..=8 if accumulators >= 24 => accumulators / rows as u32,
         _ => (accumulators / 6).max(2),
     };
     let tile_vectors = vectors.min(widest.into()) as u32;
     let most_rows = (accumulators / tile_vectors).min(if tile_vectors == 1 { 8 } else { 12 });
     // A few rows are better covered exactly by a smaller tile.
-    let exact = (4..=most_rows).rev().find(|&tile_rows| rows <= 16 && rows.is_multiple_of(tile_rows.into()));
+    let exact = (4..=most_rows).rev().find(|&tile_rows| rows <= 8 && rows.is_multiple_of(tile_rows.into()));
     (rows.min(exact.unwrap_or(most_rows).into()) as u32, tile_vectors)
 }

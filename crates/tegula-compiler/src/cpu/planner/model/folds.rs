@@ -122,7 +122,7 @@ impl Model<'_> {
                 vectors if tiling.panel_operand.is_some() => vectors.div_ceil(2) as f64,
                 vectors => vectors as f64,
             });
-        let steps = passes * depth / if tiling.pairs.is_some() { 2.0 } else { 1.0 };
+        let steps = passes * depth / f64::from(tiling.depth_step());
         let mut work = self.accumulate(id, &tile, steps);
         let totals = self.vectors(&tile, &kept) * if has_totals { 2.0 } else { 1.0 };
         work.cycles += passes * TILE_CYCLES + totals * TOTAL_CYCLES;
