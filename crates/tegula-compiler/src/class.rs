@@ -17,7 +17,7 @@ pub struct Class {
     pub(crate) extents: Vec<SizeClass>,
     /// By `TensorId`. The entries of scratch tensors mean nothing.
     pub(crate) layouts: Vec<Layout>,
-    /// The scalars that are [steps](crate::details::find_steps) and are small, with their values. Only GPUs' classes tell.
+    /// The scalars that are [steps](crate::details::find_steps) and are small, with their values.
     pub(crate) steps: Vec<(ScalarId, u64)>,
     /// The arguments together do not stay in the largest cache.
     pub(crate) beyond_cache: bool,
@@ -55,6 +55,7 @@ impl SizeClass {
     pub(crate) fn for_cpu(extent: u64, detail: Detail) -> Self {
         match (detail, extent) {
             (Detail::Tiled, 5..=8) => Self { ceiling: 8, ..Self::of(extent) },
+            (Detail::Literal, ..=MAX_LITERAL) => Self::detailed(extent, detail),
             _ => Self::of(extent),
         }
     }

@@ -41,21 +41,16 @@ impl Slots {
 pub struct Packer {
     slots: Slots,
     flattenings: Vec<Flattening>,
+    /// By `ExtentId`.
+    details: Vec<Detail>,
+    steps: Vec<ScalarId>,
     classes: Classes,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 enum Classes {
-    Cpu {
-        cache_bytes: u64,
-        /// By `ExtentId`.
-        details: Vec<Detail>,
-    },
-    Gpu {
-        /// By `ExtentId`.
-        details: Vec<Detail>,
-        steps: Vec<ScalarId>,
-    },
+    Cpu { cache_bytes: u64 },
+    Gpu,
 }
 
 /// Reused from launch to launch, so that packing allocates nothing.
@@ -72,20 +67,18 @@ pub(crate) fn usable_cache_bytes(target: &cpu::Target) -> u64 {
 
 impl Packer {
     pub fn new(kernel: &Kernel, target: &cpu::Target) -> Self {
-        Self::with(kernel, |live| Classes::Cpu {
-            cache_bytes: usable_cache_bytes(target),
-            details: Detail::of_extents(live),
-        })
+        Self::with(kernel, Classes::Cpu { cache_bytes: usable_cache_bytes(target) })
     }
 
     pub fn for_gpu(kernel: &Kernel) -> Self {
-        Self::with(kernel, |live| Classes::Gpu { details: Detail::of_extents(live), steps: find_steps(live) })
+        Self::with(kernel, Classes::Gpu)
     }
 
-    fn with(kernel: &Kernel, classes: impl FnOnce(&Kernel) -> Classes) -> Self {
+    fn with(kernel: &Kernel, classes: Classes) -> Self {
         let mut live = kernel.clone();
         rewrite::remove_dead_code(&mut live);
-        Self { slots: Slots::of(kernel), flattenings: find_flattenings(&live), classes: classes(&live) }
+        let (details, steps) = (Detail::of_extents(&live), find_steps(&live));
+        Self { slots: Slots::of(kernel), flattenings: find_flattenings(&live), details, steps, classes }
     }
 
     pub fn pack(&self, kernel: &Kernel, arguments: &[Argument<'_>], extents: &[i64], packed: &mut Packed) {
@@ -125,21 +118,17 @@ impl Packer {
         if is_any_packed {
             self.halve_packed_strides(kernel, words);
         }
-        let sizes = words[..extents.len()].iter().copied();
-        match &self.classes {
-            Classes::Cpu { cache_bytes, details } => {
-                class.beyond_cache = footprint > *cache_bytes;
-                class
-                    .extents
-                    .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::for_cpu(size, detail)));
+        let steps = self.steps.iter().map(|&scalar| (scalar, words[self.slots.scalars[scalar]]));
+        class.steps.extend(steps.filter(|(_, value)| (1..=MAX_STEP).contains(value)));
+        let sizes = words[..extents.len()].iter().zip(&self.details);
+        match self.classes {
+            Classes::Cpu { cache_bytes } => {
+                class.beyond_cache = footprint > cache_bytes;
+                class.extents.extend(sizes.map(|(&size, &detail)| SizeClass::for_cpu(size, detail)));
             }
-            Classes::Gpu { details, steps } => {
-                let values = steps.iter().map(|&scalar| (scalar, words[self.slots.scalars[scalar]]));
-                class.steps.extend(values.filter(|(_, value)| (1..=MAX_STEP).contains(value)));
+            Classes::Gpu => {
                 class.beyond_cache = false;
-                class
-                    .extents
-                    .extend(sizes.zip(details).map(|(size, &detail)| SizeClass::detailed(size, detail)));
+                class.extents.extend(sizes.map(|(&size, &detail)| SizeClass::detailed(size, detail)));
                 self.note_alignments(kernel, arguments, words, class);
             }
         }

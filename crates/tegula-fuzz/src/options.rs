@@ -108,8 +108,14 @@ impl Options {
 
     /// Mostly reductions over windows that slide along two axes.
     pub fn filters() -> Self {
-        let features =
-            [Feature::AllTypes, Feature::Layouts, Feature::Indexing, Feature::Reductions, Feature::Spans];
+        let features = [
+            Feature::AllTypes,
+            Feature::Layouts,
+            Feature::Indexing,
+            Feature::Reductions,
+            Feature::Spans,
+            Feature::Mma,
+        ];
         Self { work: 3_000, depth: 1, favourite: Some(Favourite::Filters), ..Self::simple(&features) }
     }
 

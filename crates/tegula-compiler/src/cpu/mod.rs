@@ -36,6 +36,7 @@ pub fn plan<'a>(
 ) -> Result<Planned<'a>, Diagnostic> {
     let splitting = planner::splitting(&mut choices);
     let passes: [&dyn Fn(&mut Kernel); _] = [
+        &|kernel| rewrite::fix_steps(kernel, class),
         &rewrite::remove_dead_code,
         &|kernel| rewrite::merge_accumulating_loops(kernel, &[]),
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),

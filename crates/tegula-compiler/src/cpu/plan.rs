@@ -126,6 +126,8 @@ pub(crate) struct Tiling {
     pub(crate) words: Option<Words>,
     /// An operand without the lane axis, to copy before use, with the axis to keep adjacent.
     pub(crate) strip_operand: Option<(Value, Option<Axis>)>,
+    /// Whether that is a window, whose patch is copied once for all strips.
+    pub(crate) has_patch_for_strips: bool,
 }
 
 /// Narrow operands that are multiplied as they are, several positions of the depth in each lane.

@@ -31,6 +31,9 @@ impl Generator<'_> {
         if dims.is_empty() {
             return self.load(dtype, dims);
         }
+        if dims.len() > 1 && self.options.has(Feature::Mma) && self.rng.percent(40) {
+            return self.convolution(dims);
+        }
         let (count, room) = match self.options.favours(Favourite::Filters) {
             true => (dims.len().min(2), 30),
             false => (self.rng.usize(1..=dims.len().min(2)), self.room(dims)),
@@ -57,6 +60,35 @@ impl Generator<'_> {
             return self.reduce(ReduceOp::Sum, terms, &taps);
         }
         self.reduce(op, window, &taps)
+    }
+
+    /// A product of such a window, in steps, with weights for each position of one dim.
+    fn convolution(&mut self, dims: &[Dim]) -> Tile {
+        let (dtype, mut places) = (self.matrix_dtype(), dims.to_vec());
+        let filters = places.remove(self.rng.usize(..dims.len()));
+        let (count, room) = (places.len().min(2), self.room(dims).clamp(30, 120));
+        let summed = self.inner_dims(count + 1, dims, room);
+        let Some((&channels, taps)) = summed.split_first() else { return self.load(dtype, dims) };
+        let mut coordinates: Vec<_> = places.iter().map(|&dim| self.coordinate(dim)).collect();
+        for (coordinate, tap) in coordinates.iter_mut().rev().zip(taps) {
+            let (step, padding) = (self.rng.pick(&[1, 1, 2]), self.rng.i64(0..3));
+            let start = self.with_literal(BinaryOp::Mul, coordinate.index, step);
+            let (start, position) =
+                (self.with_literal(BinaryOp::Sub, start, padding), self.builder.index(tap.axis));
+            coordinate.index = self.builder.binary(BinaryOp::Add, start, position);
+        }
+        let (place, channel) = (self.rng.pick(&[0, coordinates.len()]), self.coordinate(channels));
+        coordinates.insert(place, channel);
+        self.limit_rank(&mut coordinates);
+        let tensor = self.input(dtype, &shape_of(&coordinates), Contents::Small);
+        let window = self.read(&tensor, &coordinates, None, None);
+        let window = self.spread(window, &joined(&places, &summed));
+        let weights = self.plain_load(dtype, &joined(&[filters], &summed), Contents::Small);
+        let weights = self.spread(weights, &joined(&[filters], &summed));
+        let limit = (EXACT_SUM / volume(&summed) as f64).sqrt();
+        let [window, weights] = [window, weights].map(|operand| self.whole_numbers(operand, limit).value);
+        let acc = self.builder.zeros(dtype.accumulator(), &axes(dims));
+        Tile::unknown(self.builder.mma(window, weights, acc), dtype.accumulator())
     }
 
     /// A tile mixed with a reduction of itself, as in a softmax.

@@ -1,7 +1,7 @@
 //! Convolutions.
 
 use tegula::DType::{BF16, F16, F32};
-use tegula::{Device, ErrorKind, Tensor, f16};
+use tegula::{Device, ErrorKind, Float, Tensor, bf16, f16};
 use tegula_kernels::catalogue::Value;
 
 use crate::harness::{Array, Case, case, check_shaped};
@@ -73,21 +73,36 @@ fn conv2d_refuses_shapes_that_do_not_fit() {
 /// Small integers keep every sum exact.
 #[test]
 fn conv2d_with_channels_last() -> tegula::Result<()> {
+    check_channels_last(f16::from_f32, 40, &["reference"])
+}
+
+/// A processor may multiply these in pairs, and the last has no partner.
+#[test]
+fn conv2d_with_an_odd_number_of_bf16_channels() -> tegula::Result<()> {
+    check_channels_last(bf16::from_f32, 19, &["reference", "sm_80", "sm_89", "sm_90", "wgpu_least"])
+}
+
+fn check_channels_last<T: Float + PartialEq>(
+    narrow: fn(f32) -> T,
+    channels: usize,
+    left_out: &[&str],
+) -> tegula::Result<()> {
     for (batch, side, stride) in [(5, 7, 1), (1, 19, 2), (3, 11, 3), (2, 12, 5)] {
         let out = (side - 1) / stride + 1;
         let run = |device: &Device| {
             let numbers = |shape: [usize; 4]| {
-                let number = |place: usize| f16::from_f32((place * place % 1009 % 5) as f32 - 2.0);
+                let number = |place: usize| narrow((place * place % 1009 % 5) as f32 - 2.0);
                 Tensor::from_slice(device, &Vec::from_iter((0..shape.iter().product()).map(number)), shape)
             };
-            let (image, filter) = (numbers([batch, side, side + 1, 40])?, numbers([24, 3, 4, 40])?);
-            let mut y = Tensor::<f16>::zeros(device, [batch, out, out, 24])?;
+            let (image, filter) =
+                (numbers([batch, side, side + 1, channels])?, numbers([24, 3, 4, channels])?);
+            let mut y = Tensor::<T>::zeros(device, [batch, out, out, 24])?;
             let [image, filter] = [image.view().permute(TO_FRONT)?, filter.view().permute(TO_FRONT)?];
             tegula_kernels::conv2d(&image, &filter, &mut y.view_mut().permute(TO_FRONT)?, stride as i64, 1)?;
             y.to_vec()
         };
         let expected = run(&Device::reference()?)?;
-        for device in tegula_testing::devices_but(&["reference"]) {
+        for device in tegula_testing::devices_but(left_out) {
             assert!(run(&device)? == expected, "with a stride of {stride}");
         }
     }

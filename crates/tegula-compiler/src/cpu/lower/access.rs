@@ -71,8 +71,10 @@ impl Lowering<'_> {
                 let backwards = self.code.load(ty, place, floor);
                 self.reverse(backwards)
             }
-            (Some(stride @ 2..=MAX_SHUFFLED_STRIDE), None) => {
-                self.load_strided(footprint.pointer, stride as u32, ty, floor)
+            (Some(stride @ 2..=MAX_SHUFFLED_STRIDE), mask)
+                if mask.is_none() || self.isa.masks_accesses(stored.bytes()) =>
+            {
+                self.load_strided(Place { mask, ..Place::at(footprint.pointer) }, stride as u32, ty, floor)
             }
             (None, None) if let Some(groups) = self.load_groups(access, evaluated, cursor, floor) => groups,
             (_, mask) => {
@@ -272,12 +274,19 @@ impl Lowering<'_> {
     }
 
     /// Reads only between the first lane's element and the last one's.
-    fn load_strided(&mut self, pointer: Reg, stride: u32, ty: Type, floor: usize) -> Reg {
+    fn load_strided(&mut self, place: Place, stride: u32, ty: Type, floor: usize) -> Reg {
         let width = ty.lanes();
         let part = |this: &mut Self, first: u32| {
             let bytes = this.code.size(first * ty.dtype().bytes() as u32);
-            let start = this.code.offset(pointer, bytes);
-            this.code.load(ty, Place::at(start), floor)
+            let start = this.code.offset(place.pointer, bytes);
+            let mask = place.mask.map(|mask| {
+                let no = this.code.literal(false);
+                let none = this.code.splat(no, width);
+                let pick =
+                    |element: u32| if element.is_multiple_of(stride) { element / stride } else { width };
+                this.code.shuffle(mask, none, (first..first + width).map(pick))
+            });
+            this.code.load(ty, Place { mask, ..Place::at(start) }, floor)
         };
         let head = part(self, 0);
         let mut gathered =

@@ -2,7 +2,7 @@
 //! window then check no bounds.
 
 use smallvec::SmallVec;
-use tegula_ir::{Axis, CompareOp, Value};
+use tegula_ir::{Axis, CompareOp, DType, OpKind, Scalar, Value};
 
 use super::across::Nest;
 use super::buffer::{Buffer, CACHE_LINE, ROW_PADDING, dense_strides, saturating_product, stored_as};
@@ -39,25 +39,44 @@ impl Lowering<'_> {
         for value in if copies_patches { self.inputs(nest.fold.terms.clone()) } else { Vec::new() } {
             let window = Window::of(self.survey, value, nest.lane, &nest.fold.removed);
             let Some(window) = window.filter(|_| self.computed(value).is_some()) else { continue };
-            patches.push((value, Binding::Buffer(self.patch(nest, value, &window, cursor))));
+            patches.push((value, Binding::Buffer(self.patch(nest, &window, &[], cursor))));
             // Rows past the end would spoil a side output.
             let may_pass_on = tile_rows > 1 && nest.fold.side_outputs.is_empty();
             if may_pass_on && rows.is_some_and(|rows| window.moves_alike([rows, depth])) {
                 passed_on = Some(value);
             }
         }
+        patches.extend(self.patch_for_strips(nest, cursor));
         self.with_bindings(patches, |this| body(this, passed_on));
     }
 
-    /// The axes of one dimension step through the same elements of the buffer.
-    fn patch(&mut self, nest: &Nest<'_>, value: Value, window: &Window<'_>, cursor: &Cursor) -> Buffer {
+    /// One patch in place of every strip, which would each hold an element as often as the window covers it.
+    fn patch_for_strips(&mut self, nest: &Nest<'_>, cursor: &Cursor) -> Option<(Value, Binding)> {
+        let (operand, _) = nest.tiling.strip_operand.filter(|_| nest.tiling.has_patch_for_strips)?;
+        let window = Window::of_elements(self.survey, operand, &nest.fold.removed)?;
+        let (mut value, mut casts) = (nest.words.map_or(operand, |words| words.strip), Vec::new());
+        while let OpKind::Map(_, source) = self.computed(value)? {
+            casts.insert(0, self.kernel.dtype(value));
+            value = source[0];
+        }
+        let patch = self.patch(nest, &window, &casts, cursor);
+        let dtype = if nest.words.is_some() { DType::U32 } else { patch.dtype };
+        Some((operand, Binding::Buffer(Buffer { dtype, ..patch })))
+    }
+
+    /// The axes of one dimension step through the same elements of the buffer. They are cast to each of `casts` in turn.
+    fn patch(&mut self, nest: &Nest<'_>, window: &Window<'_>, casts: &[DType], cursor: &Cursor) -> Buffer {
         let sides =
             Vec::from_iter(window.dimensions.iter().map(|dimension| self.side(nest, dimension, cursor)));
-        let (dtype, last) = (self.kernel.dtype(value), sides.len() - 1);
+        let (dtype, last) =
+            (casts.last().copied().unwrap_or(self.kernel.dtype(window.load)), sides.len() - 1);
         let element = self.code.int(dtype.bytes() as i64);
         let row = saturating_product(&mut self.code, sides[last].capacity, element);
         let row = self.code.round_up(row, CACHE_LINE);
-        let capacities = Vec::from_iter(sides[..last].iter().map(|side| side.capacity));
+        // Odd numbers of lines spread every dimension over the sets of the cache.
+        let (line, one) = (self.code.size(CACHE_LINE), self.code.int(1));
+        let row = self.code.or(row, line);
+        let capacities = Vec::from_iter(sides[..last].iter().map(|side| self.code.or(side.capacity, one)));
         let (mut steps, bytes) = dense_strides(&mut self.code, &capacities, row);
         steps.push(element);
         // A vector that runs past its row's end is overwritten by the next row.
@@ -75,16 +94,29 @@ impl Lowering<'_> {
                 has_points = self.code.and(has_points, is_occupied);
             }
         }
-        strides.sort_by_key(|&(axis, _)| axis == nest.lane);
+        strides.sort_by_key(|&(axis, _)| axis == window.grain);
 
         self.when(has_points, |this| {
             this.code.begin_stable_memory();
             let fill = window.fill.map(|fill| (fill, Elements::Plain(this.evaluate(fill, cursor))));
             let mut copy = |this: &mut Self, indices: &Evaluated, position, target| {
-                let vector = cursor.vector_at(nest.lane, position, nest.width, None);
-                let loaded = this.load(value, window.access, window.fill, indices, &vector);
-                let stored = this.code.cast(loaded, stored_as(dtype));
-                let stored = this.code.splat(stored, nest.width);
+                // Along the lanes there is a border, whose mask keeps whole vectors inside the tensor.
+                let vector = match window.grain == nest.lane {
+                    true => cursor.vector_at(nest.lane, position, nest.width, None),
+                    false => {
+                        this.partial_vector(cursor, window.grain, (position, sides[last].length), nest.width)
+                    }
+                };
+                let loaded = this.load(window.load, window.access, window.fill, indices, &vector);
+                let stored = casts
+                    .iter()
+                    .chain([&stored_as(dtype)])
+                    .fold(loaded, |value, &to| this.code.cast(value, to));
+                let mut stored = this.code.splat(stored, nest.width);
+                if let Some(existing) = this.existing_lanes(&vector).filter(|_| nest.words.is_some()) {
+                    let zero = this.code.literal(Scalar::zero(dtype));
+                    stored = this.code.select(existing, stored, zero);
+                }
                 this.code.store(Place::at(target), stored);
             };
             this.for_vectors(&sides, &steps, nest.width, (fill.into_iter().collect(), start), &mut copy);

@@ -122,7 +122,10 @@ impl Describer<'_> {
             format!("{} of {} a step", tiling.depth_chunk, self.name(tiling.depth)),
         ];
         parts.extend((tiling.depth_runs > 1).then(|| format!("from each of {} runs", tiling.depth_runs)));
-        parts.extend(tiling.copies_patches.then(|| "windows from a padded copy".to_owned()));
+        parts.extend(
+            (tiling.copies_patches || tiling.has_patch_for_strips)
+                .then(|| "windows from a padded copy".to_owned()),
+        );
         parts.extend(tiling.words.map(|words| format!("{} products in each lane", words.count)));
         let packed = tiling.panel_operand.into_iter().chain(tiling.strip_operand.map(|(operand, _)| operand));
         parts.extend(packed.map(|operand| {

@@ -18,6 +18,8 @@ const MULTIPLY_SLOTS: f64 = 1.5;
 const DOT_SLOTS: f64 = 6.0;
 /// Strips are too narrow for the processor to fetch ahead along them.
 const SCATTERED_PENALTY: f64 = 8.0;
+/// A window's panels are packed in short runs, each with the masks of its borders.
+const BORDER_PENALTY: f64 = 4.0;
 /// With no more rows than this, packing an operand costs more than it saves.
 pub(super) const SKINNY_ROWS: u64 = 4;
 /// Dot products with so few rows of one operand keep those in the first caches.
@@ -146,8 +148,14 @@ impl Planner<'_> {
         };
         let evaluation =
             self.sweep_cost(&self.inputs([vector]), lane, Extra { transposes: true, ..Extra::default() });
+        let evaluation = if self.window_of_strips(vector, acc).is_some() {
+            BORDER_PENALTY * evaluation
+        } else {
+            evaluation
+        };
         let packing = if self.is_defined_in(vector, region) { evaluation / reuse(vector) } else { 0.0 };
         let strips = match self.cheapest_fill(scalar) {
+            Some(_) if self.window_of_strips(scalar, acc).is_some() => 0.0,
             Some((_, cost)) if self.is_scattered(scalar, acc) => SCATTERED_PENALTY * cost / reuse(scalar),
             Some((_, cost)) if !self.is_plain(scalar) => cost / reuse(scalar),
             _ => 0.0,

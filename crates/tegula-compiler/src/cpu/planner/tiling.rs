@@ -14,6 +14,8 @@ use crate::survey::Step;
 const MAX_MINOR_DEPTH: u64 = 64;
 /// Nor does it if the longest is this long, since it would be cut short to make room for them.
 const DEEP: u64 = 256;
+/// A patch of a block's rows stays in the second cache with so many positions of the depth.
+const PATCH_DEPTH: u64 = 64;
 /// A search of a row this short is one chain of dependent operations, so several rows are taken together.
 const SHORT_SEARCH: u64 = 256;
 /// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
@@ -186,6 +188,7 @@ impl Planner<'_> {
             panel_operand: None,
             words: None,
             strip_operand: None,
+            has_patch_for_strips: false,
         };
         let (prefetches_streams, depth_chunk) =
             (self.plan.streaming, if self.plan.streaming { STREAMS } else { 2 * STREAMS });
@@ -196,9 +199,11 @@ impl Planner<'_> {
         };
 
         let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
+        let window = self.window_of_strips(scalar, result);
         let words = self
             .as_words([vector, scalar], depth)
-            .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region));
+            .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region))
+            .filter(|_| window.as_ref().is_none_or(|window| window.has_rows_of(depth)));
         let needs_strips = !self.is_plain(scalar) || self.is_scattered(scalar, result);
         let packs_rows =
             if is_skinny { needs_strips && !wants_runs } else { needs_strips || words.is_some() };
@@ -207,6 +212,7 @@ impl Planner<'_> {
         let most_rows = if is_narrow && is_large { FEW_ROWS / 4 } else { FEW_ROWS };
         let packs_lanes = !is_skinny && !self.is_better_in_place(vector, lane, reuse <= most_rows);
         let packing = self.decide_packing(id, Packing { lanes: packs_lanes, rows: packs_rows });
+        tiling.has_patch_for_strips = packing.rows && window.is_some();
         if !packing.lanes {
             let may_run = is_skinny && streams && !packing.rows;
             tiling = match may_run.then(|| self.decide_runs(id, if wants_runs { STREAMS } else { 1 })) {
@@ -228,13 +234,17 @@ impl Planner<'_> {
             // Half of the second-level cache holds the panels, and the rest what streams past them.
             let mut minor_depth =
                 lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
-            if minor_depth > MAX_MINOR_DEPTH || (minor_depth > 1 && lengths.estimate(depth) >= DEEP) {
+            let is_deep = minor_depth > 1 && lengths.estimate(depth) >= DEEP;
+            if minor_depth > MAX_MINOR_DEPTH || (is_deep && !tiling.has_patch_for_strips) {
                 (tiling.minor_chunk, minor_depth) = (Some(1), 1);
             }
             let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
             tiling.depth_chunk = (budget / (tiles * tile_bytes))
                 .clamp((self.least_depth(reuse, scalar, result) / minor_depth).max(1), 4096)
                 .min(lengths.estimate(depth));
+            if tiling.has_patch_for_strips {
+                tiling.depth_chunk = (tiling.depth_chunk / width).clamp(1, PATCH_DEPTH / width) * width;
+            }
             // Chunks that start with a group find one scale for each vector.
             let is_shared = |&value: &Value| {
                 self.access_of(value).is_some_and(|access| self.survey.shared_axis(access) == Some(depth))
@@ -345,6 +355,8 @@ impl Planner<'_> {
         tiling.minor_chunk = choices.pick(tiling.minor_chunk, &[None, Some(1), Some(2)]);
         tiling.panel_operand = choices.pick(tiling.panel_operand, &[tiling.panel_operand, None]);
         tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
+        tiling.has_patch_for_strips =
+            choices.pick(tiling.has_patch_for_strips, &[tiling.has_patch_for_strips, false]);
         tiling.words =
             tiling.words.filter(|_| tiling.panel_operand.is_some() && tiling.strip_operand.is_some());
         if tiling.rows.is_none() {

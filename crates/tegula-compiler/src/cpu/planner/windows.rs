@@ -42,14 +42,28 @@ impl Planner<'_> {
         removed.iter().find(|&axis| window.moves_alike([rows, axis]))
     }
 
-    /// A patch also holds the elements that steps of more than one skip.
+    /// The window that a product's `scalar` operand is, if its patch is smaller than its strips would be.
+    pub(super) fn window_of_strips(&self, scalar: Value, result: Value) -> Option<Window<'_>> {
+        let removed = self.survey.live_axes(scalar).difference(self.survey.kernel.axes_of(result));
+        Window::of_elements(&self.survey, scalar, &removed)
+            .filter(|window| self.overlaps_itself(window, &removed))
+    }
+
     fn repays_patch(&self, window: &Window<'_>, removed: &AxisSet) -> bool {
-        let shared = window.dimensions.iter().filter(|dimension| dimension.slopes.len() > 1);
-        let sliding: AxisSet =
-            shared.flat_map(|dimension| &dimension.slopes).map(|&(axis, _)| axis).collect();
+        self.overlaps_itself(window, removed)
+            && self.survey.lengths.volume(&removed.difference(&sliding_axes(window))) <= MAX_PATCH_LAYERS
+    }
+
+    /// A patch also holds the elements that steps of more than one skip.
+    fn overlaps_itself(&self, window: &Window<'_>, removed: &AxisSet) -> bool {
         let slopes = window.dimensions.iter().flat_map(|dimension| &dimension.slopes);
         let spread = slopes.map(|(_, slope)| slope.unsigned_abs().max(1)).fold(1, u64::saturating_mul);
-        self.survey.lengths.volume(&sliding.intersection(removed)) >= spread
-            && self.survey.lengths.volume(&removed.difference(&sliding)) <= MAX_PATCH_LAYERS
+        self.survey.lengths.volume(&sliding_axes(window).intersection(removed)) >= spread
     }
+}
+
+/// Those that share a dimension with another.
+fn sliding_axes(window: &Window<'_>) -> AxisSet {
+    let shared = window.dimensions.iter().filter(|dimension| dimension.slopes.len() > 1);
+    shared.flat_map(|dimension| &dimension.slopes).map(|&(axis, _)| axis).collect()
 }

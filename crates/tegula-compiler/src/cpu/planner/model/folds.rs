@@ -85,8 +85,9 @@ impl Model<'_> {
         let tiles = self.row_of_tiles(id, lane, tiling, chunk, has_totals);
         let tile_rows = u64::from(tiling.tile_rows);
         let rows = tiling.rows.map_or(Pieces::whole(1), |rows| self.pieces(rows));
-        let Some((operand, grain)) =
-            tiling.strip_operand.filter(|&(operand, _)| self.needs_copy(operand, None))
+        let Some((operand, grain)) = tiling
+            .strip_operand
+            .filter(|&(operand, _)| self.needs_copy(operand, None) && !tiling.has_patch_for_strips)
         else {
             return tiles.repeat(rows.count(tile_rows), tiling.rows, &self.caches);
         };
