@@ -7,6 +7,7 @@ mod describe;
 mod fallbacks;
 mod model;
 mod named;
+mod packing;
 mod prefetches;
 mod products;
 mod rearrangements;

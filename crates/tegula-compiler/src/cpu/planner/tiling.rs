@@ -1,28 +1,17 @@
-//! Register tiles, cache blocking and packing, for products and reductions.
+//! Register tiles for products and reductions.
 
 use smallvec::SmallVec;
-use tegula_ir::{Axis, AxisOrigin, AxisSet, DType, Elementwise, OpId, OpKind, Region, Value};
+use tegula_ir::{Axis, AxisSet, OpId, OpKind, Region, Value};
 
 use super::Planner;
-use super::named::Packing;
-use super::products::{Roles, SKINNY_ROWS};
-use crate::cpu::plan::{Schedule, Tiling, Words};
+use super::packing::Tiled;
+use super::products::SKINNY_ROWS;
+use crate::cpu::plan::{Schedule, Tiling};
 use crate::cpu::vectors::{self, lanes_for};
 use crate::survey::Step;
 
-/// A panel holds the whole of the removed axes other than the longest, if they have no more points than this.
-const MAX_MINOR_DEPTH: u64 = 64;
-/// Nor does it if the longest is this long, since it would be cut short to make room for them.
-const DEEP: u64 = 256;
-/// A patch of a block's rows stays in the second cache with so many positions of the depth.
-const PATCH_DEPTH: u64 = 64;
 /// A search of a row this short is one chain of dependent operations, so several rows are taken together.
 const SHORT_SEARCH: u64 = 256;
-/// Rows of a streamed operand that are read side by side. Hardware prefetchers follow this many.
-const STREAMS: u64 = 8;
-/// An operand of this size is not packed, nor is any for so few rows. Vectors narrower than a line need fewer still.
-const CACHED_BYTES: u64 = 256 << 10;
-const FEW_ROWS: u64 = 64;
 /// Rows this short share their pages, so neighbours do not make streams of their own.
 const PAGE_BYTES: u64 = 4096;
 
@@ -130,8 +119,7 @@ impl Planner<'_> {
         };
         let is_skinny = roles.is_some_and(|roles| self.is_skinny(roles.vector, &kept, lane, region));
         let may_slide = rows.is_none() && (roles.is_none() || is_skinny);
-        let sliding = self.sliding_axis(terms, &kept, lane).filter(|_| may_slide);
-        let rows = rows.or(sliding);
+        let rows = rows.or(self.sliding_axis(terms, &kept, lane).filter(|_| may_slide));
         let copies_patches = roles.is_none() && self.repays_patches(terms, op, lane);
         let passing_depth =
             rows.filter(|_| copies_patches).and_then(|rows| self.passing_depth(terms, op, [lane, rows]));
@@ -171,9 +159,8 @@ impl Planner<'_> {
         // Heads have widths that such a tile divides.
         let shape = if wants_runs { (shape.0, 1 << shape.1.ilog2()) } else { shape };
         let (tile_rows, tile_vectors) = self.decide_tile(id, shape, [rows.is_some(), true]);
-        let tile_width = u64::from(tile_vectors) * width;
-        let (tile_bytes, tiles) = (tile_width * element_bytes, lengths.estimate(lane).div_ceil(tile_width));
-        let mut tiling = Tiling {
+        let tile_bytes = u64::from(tile_vectors) * width * element_bytes;
+        let tiling = Tiling {
             rows,
             depth,
             tile_rows,
@@ -190,92 +177,12 @@ impl Planner<'_> {
             strip_operand: None,
             has_patch_for_strips: false,
         };
-        let (prefetches_streams, depth_chunk) =
-            (self.plan.streaming, if self.plan.streaming { STREAMS } else { 2 * STREAMS });
-        let streamed = if streams { Tiling { depth_chunk, prefetches_streams, ..tiling } } else { tiling };
-        let Some(Roles { vector, scalar }) = roles else {
-            let tiling = if rows.is_none() { streamed } else { tiling };
+        let Some(roles) = roles else {
+            let tiling = if rows.is_none() && streams { self.streamed(tiling) } else { tiling };
             return Tiling { depth_chunk: self.decide_depth(id, depth, tiling.depth_chunk), ..tiling };
         };
-
-        let reuse = lengths.volume(&kept.difference(kernel.axes_of(vector)));
-        let window = self.window_of_strips(scalar, result);
-        let words = self
-            .as_words([vector, scalar], depth)
-            .filter(|_| matches!(op.kind, OpKind::Mma { .. }) && self.is_fetched(vector, region))
-            .filter(|_| window.as_ref().is_none_or(|window| window.has_rows_of(depth)));
-        let needs_strips = !self.is_plain(scalar) || self.is_scattered(scalar, result);
-        let packs_rows =
-            if is_skinny { needs_strips && !wants_runs } else { needs_strips || words.is_some() };
-        let (is_narrow, is_large) =
-            (self.target.isa.vector_bytes() < 64, self.whole_bytes(vector) > 16 * CACHED_BYTES);
-        let most_rows = if is_narrow && is_large { FEW_ROWS / 4 } else { FEW_ROWS };
-        let packs_lanes = !is_skinny && !self.is_better_in_place(vector, lane, reuse <= most_rows);
-        let packing = self.decide_packing(id, Packing { lanes: packs_lanes, rows: packs_rows });
-        tiling.has_patch_for_strips = packing.rows && window.is_some();
-        if !packing.lanes {
-            let may_run = is_skinny && streams && !packing.rows;
-            tiling = match may_run.then(|| self.decide_runs(id, if wants_runs { STREAMS } else { 1 })) {
-                Some(depth_runs @ 2..) => Tiling { depth_runs, depth_chunk: 1, lane_chunk: tiles, ..tiling },
-                _ if reuse <= SKINNY_ROWS => streamed,
-                _ if streams && (self.plan.streaming || (is_narrow && is_large)) => {
-                    Tiling { depth_chunk: 4 * STREAMS, prefetches_streams: true, ..tiling }
-                }
-                _ => tiling,
-            };
-            tiling.depth_chunk = self.decide_depth(id, depth, tiling.depth_chunk);
-        } else {
-            tiling.panel_operand = Some(vector);
-            // All rows share a panel, so it must not have their axis.
-            if sliding.is_some() {
-                (tiling.rows, tiling.tile_rows) = (None, 1);
-            }
-            tiling.words = words.filter(|_| packing.rows);
-            // Half of the second-level cache holds the panels, and the rest what streams past them.
-            let mut minor_depth =
-                lengths.volume(&self.survey.live_axes(vector).difference(&kept).without(depth));
-            let is_deep = minor_depth > 1 && lengths.estimate(depth) >= DEEP;
-            if minor_depth > MAX_MINOR_DEPTH || (is_deep && !tiling.has_patch_for_strips) {
-                (tiling.minor_chunk, minor_depth) = (Some(1), 1);
-            }
-            let budget = (self.target.l2_bytes / 2 / minor_depth).max(tile_bytes);
-            tiling.depth_chunk = (budget / (tiles * tile_bytes))
-                .clamp((self.least_depth(reuse, scalar, result) / minor_depth).max(1), 4096)
-                .min(lengths.estimate(depth));
-            if tiling.has_patch_for_strips {
-                tiling.depth_chunk = (tiling.depth_chunk / width).clamp(1, PATCH_DEPTH / width) * width;
-            }
-            // Chunks that start with a group find one scale for each vector.
-            let is_shared = |&value: &Value| {
-                self.access_of(value).is_some_and(|access| self.survey.shared_axis(access) == Some(depth))
-            };
-            if self.inputs(terms.iter().copied()).iter().any(is_shared) {
-                tiling.depth_chunk = (tiling.depth_chunk / 32).max(1) * 32;
-            }
-            // A word takes the room of one widened element.
-            let per_word = u64::from(tiling.depth_step());
-            tiling.depth_chunk = self.decide_depth(id, depth, per_word * tiling.depth_chunk);
-            tiling.lane_chunk =
-                (budget / (tiling.depth_chunk.div_ceil(per_word) * tile_bytes)).clamp(1, tiles);
-        }
-        let panel = self.decide_panel(id, tiling.lane_chunk * tile_width, tile_width, lengths.estimate(lane));
-        tiling.lane_chunk = panel.div_ceil(tile_width);
-        if tiling.words.is_some() {
-            return Tiling {
-                strip_operand: Some((scalar, Some(depth))),
-                row_chunk: if self.is_scattered(scalar, result) { 16 } else { 1 },
-                ..tiling
-            };
-        }
-
-        let grain = self.cheapest_fill(scalar).map(|(axis, _)| axis);
-        if packing.rows {
-            tiling.strip_operand = Some((scalar, grain));
-            if grain != Some(depth) {
-                tiling.row_chunk = row_count.min(96).div_ceil(tile_rows.into());
-            }
-        }
-        tiling
+        let is_fetched = self.is_fetched(roles.vector, region);
+        self.pack(&Tiled { id, roles, lane, width, is_fetched, is_skinny, streams, wants_runs }, tiling)
     }
 
     /// Whether the operand along the lanes is used too seldom to be worth packing, and can be read where it is.
@@ -286,63 +193,6 @@ impl Planner<'_> {
         self.survey.lengths.volume(&kept.difference(self.survey.kernel.axes_of(vector))) <= SKINNY_ROWS
             && self.is_defined_in(vector, region)
             && !self.inputs([vector]).iter().any(lies_across)
-    }
-
-    /// Whether reading the operand along the lanes where it lies costs less than packing it, which no arithmetic overlaps.
-    fn is_better_in_place(&self, vector: Value, lane: Axis, has_few_rows: bool) -> bool {
-        self.access_of(vector).is_some_and(|access| self.survey.step(access, lane) == Step::Adjacent)
-            && self.is_plain(vector)
-            && (has_few_rows || self.whole_bytes(vector) <= CACHED_BYTES)
-    }
-
-    /// The estimated size of `value` over all blocks.
-    fn whole_bytes(&self, value: Value) -> u64 {
-        let kernel = self.survey.kernel;
-        self.survey.whole_volume(kernel.axes_of(value)).saturating_mul(kernel.dtype(value).bytes() as u64)
-    }
-
-    /// The chunks of an axis that no loop cuts go by the name of its blocks, as they do where the loop is kept.
-    fn decide_depth(&self, id: OpId, depth: Axis, best: u64) -> u64 {
-        let kernel = self.survey.kernel;
-        match kernel.lineage(depth).any(|axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. })) {
-            true => best,
-            false => self.decide_block(id, depth, best, 1, self.survey.lengths.estimate(depth)),
-        }
-    }
-
-    fn as_words(&self, operands: [Value; 2], depth: Axis) -> Option<Words> {
-        let kernel = self.survey.kernel;
-        let [panel, strip] = operands.map(|operand| match kernel.definition(operand)? {
-            OpKind::Map(Elementwise::Cast(_), narrow) => Some(narrow[0]),
-            _ => None,
-        });
-        let (panel, strip) = (panel?, strip?);
-        let is_possible = match [panel, strip, operands[0]].map(|value| kernel.dtype(value)) {
-            [DType::BF16, DType::BF16, DType::F32] => self.target.multiplies_bf16_pairs,
-            [DType::I16, DType::I16, DType::I32] => self.target.isa.multiplies_integer_pairs(),
-            [DType::U8, DType::I8, DType::I32] | [DType::I8, DType::U8, DType::I32] => {
-                self.target.multiplies_byte_quads
-            }
-            _ => false,
-        };
-        let is_along_depth = |access| self.survey.step(access, depth) == Step::Adjacent;
-        (is_possible && !self.survey.lengths.is_unit(depth)).then(|| Words {
-            panel,
-            strip,
-            count: 32 / kernel.dtype(panel).bits(),
-            is_strip_in_place: self.is_plain(strip) && self.access_of(strip).is_some_and(is_along_depth),
-        })
-    }
-
-    /// The shortest chunk of the depth that is worth adding to the totals. Shorter chunks allow wider panels,
-    /// which are read in longer runs when there are few rows, and share each packed strip among more tiles.
-    pub(super) fn least_depth(&self, rows: u64, scalar: Value, result: Value) -> u64 {
-        match rows {
-            0..=64 => 64,
-            _ if self.is_scattered(scalar, result) => 128,
-            _ if !self.is_plain(scalar) => 256,
-            _ => 512,
-        }
     }
 
     fn vary_tiling(&mut self, tiling: &mut Tiling) {
