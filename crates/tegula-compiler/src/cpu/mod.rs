@@ -52,6 +52,7 @@ pub fn plan<'a>(
             rewrite::skip_exact_roundings(kernel, &paired);
         },
         &rewrite::remove_dead_code,
+        &rewrite::cut_exact_roundings,
         &rewrite::hoist_invariants,
     ];
     let declared_tensors = kernel.tensors.len();

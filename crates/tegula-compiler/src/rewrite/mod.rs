@@ -30,7 +30,9 @@ pub(crate) use merge_long_sorts::{Merging, merge_long_sorts};
 pub(crate) use remove_dead_code::remove_dead_code;
 pub(crate) use roll_products::roll_products;
 pub(crate) use shape_byte_products::shape_byte_products;
-pub(crate) use skip_exact_roundings::{skip_exact_roundings, skip_roundings_of_operands};
+pub(crate) use skip_exact_roundings::{
+    cut_exact_roundings, skip_exact_roundings, skip_roundings_of_operands,
+};
 pub(crate) use split_long_axes::{Splitting, split_long_axes};
 pub(crate) use unpack_bytes::unpack_bytes;
 pub(crate) use widen_products::widen_products;

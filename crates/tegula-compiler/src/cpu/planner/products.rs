@@ -24,7 +24,7 @@ const BORDER_PENALTY: f64 = 4.0;
 pub(super) const SKINNY_ROWS: u64 = 4;
 /// Dot products with so few rows of one operand keep those in the first caches.
 const DOTTED_ROWS: u64 = 8;
-const PAIRED_ROWS: u64 = 64;
+const PAIRED_ROWS: u64 = 16;
 const SHORT_AXIS: u64 = 16;
 /// Beyond this much work for each pair of elements, the loads no longer matter.
 const MAX_PAIR_SLOTS: u32 = 6;

@@ -9,6 +9,7 @@ use tegula_ir::{OpId, OpKind, Split, Value};
 use super::Planner;
 use super::model::overlapped;
 use super::slots::MAX_SLOTS;
+use crate::class::Alignment;
 use crate::gpu::plan::{Atom, Product};
 
 /// What one multiprocessor draws from L2 in a cycle, when all do.
@@ -110,16 +111,24 @@ impl Planner<'_, '_> {
         let is_starved = self.target.is_nvidia()
             && 2 * shared_bytes > self.target.shared_bytes.into()
             && products.iter().any(|(&id, product)| !self.loaded_indices(id, product).is_empty());
-        fits.then_some(
-            (start + waves * cycles)
-                * if is_shared {
-                    0.5
-                } else if is_starved {
-                    2.0
-                } else {
-                    1.0
-                },
-        )
+        let is_crowded =
+            is_lone && waves > 1.0 && products.values().any(|product| self.crowds_out_others(product));
+        let factor = if is_shared {
+            0.5
+        } else if is_starved || is_crowded {
+            2.0
+        } else {
+            1.0
+        };
+        fits.then_some((start + waves * cycles) * factor)
+    }
+
+    /// Threads that copy misaligned operands need other programs to run meanwhile, and deep slots leave those no room.
+    fn crowds_out_others(&self, product: &Product) -> bool {
+        let mut loads = product.operands.iter().filter_map(|&operand| self.plain_load(operand));
+        product.atom == Atom::Scalar
+            && product.depth.len() > 5
+            && loads.any(|access| self.survey.class.alignment(self.kernel, access.tensor) < Alignment::Starts)
     }
 
     /// The bytes that each product loads of each operand in a step, and the least shared memory that they all need.
