@@ -56,6 +56,7 @@ pub fn plan<'a>(
     let merging = planner::merging(target, &mut choices);
     let least_aligned_work =
         choices.pick(if target.is_nvidia() { 1 << 28 } else { u64::MAX }, &[0, u64::MAX]);
+    let widest_side = choices.pick(planner::WIDEST_SIDE, &[1, u64::MAX]);
     let passes: [&dyn Fn(&mut Kernel); _] = [
         &|kernel| rewrite::fix_steps(kernel, class),
         &|kernel| {
@@ -74,6 +75,11 @@ pub fn plan<'a>(
             let pipelined = planner::pipelined_loops(&Survey::new(kernel, class), splitting);
             rewrite::merge_accumulating_loops(kernel, &pipelined);
         },
+        &|kernel| {
+            let reductions = planner::reductions_of_wide_products(&Survey::new(kernel, class), widest_side);
+            rewrite::fold_reductions(kernel, &reductions);
+        },
+        &rewrite::remove_dead_code,
         &|kernel| rewrite::split_long_axes(kernel, class, splitting),
         &|kernel| {
             let survey = Survey::new(kernel, class);

@@ -22,7 +22,11 @@ impl Generator<'_> {
         let count = self.rng.weighted(&[(7, 1), (2, 2), (1, 3)]);
         let reduced = self.inner_dims(count, dims, self.room(dims));
         let op = self.reduce_op(dtype);
-        let operand = self.operand_of(op, dtype, &joined(dims, &reduced), depth);
+        let may_multiply = self.options.has(Feature::Mma) && dtype != DType::Bool && !dims.is_empty();
+        let operand = match may_multiply && self.rng.percent(20) {
+            true => self.product(dtype, &joined(dims, &reduced), 0),
+            false => self.operand_of(op, dtype, &joined(dims, &reduced), depth),
+        };
         self.reduce(op, operand, &reduced)
     }
 

@@ -152,3 +152,32 @@ fn the_copy_engine_brings_packed_weights() {
         check(&kernel, inputs, (&[21, 80], "wgmma, from registers"));
     }
 }
+
+#[test]
+fn a_search_along_a_wide_product_takes_a_block_at_a_time() {
+    #[kernel]
+    fn nearest(x: &[f32; (m, d)], w: &[f32; (n, d)], y: &mut [f32; m]) {
+        parallel(m, |i| {
+            let (point, centres) = (x.load((i, d)), w.load((n, d)));
+            let gaps = (centres * centres).sum(d) - dot(point, centres, d) * 2.0;
+            // Some rows have a NaN, and many have ties.
+            let gaps = (n.index() - 500).eq(i.index() * 9).select(f32::NAN, gaps);
+            y.store(i, gaps.argmin(n).cast());
+        });
+    }
+    let inputs = |device: &Device| (small(device, &[70, 8]), small(device, &[601, 8]));
+    check(&nearest_kernel(), inputs, (&[70], "product by multiply-adds"));
+}
+
+#[test]
+fn reductions_in_turn_each_repeat_a_wide_product() {
+    #[kernel]
+    fn spread(x: &[f32; (m, d)], w: &[f32; (n, d)], y: &mut [f32; m]) {
+        parallel(m, |i| {
+            let scores = dot(x.load((i, d)).cast::<f16>(), w.load((n, d)).cast(), d);
+            y.store(i, (scores.max(n) - scores).sum(n));
+        });
+    }
+    let inputs = |device: &Device| (small(device, &[70, 32]), small(device, &[700, 32]));
+    check(&spread_kernel(), inputs, (&[70], "product by wgmma"));
+}

@@ -29,7 +29,10 @@ pub(super) use describe::{describe, location_of};
 pub(super) use fallbacks::fallbacks;
 pub(super) use model::estimate;
 pub(super) use named::check_products_fit;
-pub(super) use sides::{deep_products, large_products_of_loads, pipelined_loops, untiled_products};
+pub(super) use sides::{
+    WIDEST_SIDE, deep_products, large_products_of_loads, pipelined_loops, reductions_of_wide_products,
+    untiled_products,
+};
 use tegula_ir::index::MAX_SIZE;
 use tegula_ir::{Axis, Kernel, OpId, TensorId, Value};
 

@@ -1,13 +1,18 @@
 //! The normal form of a product: its axes grouped into rows, columns, depth and batch.
 
-use cranelift_entity::EntitySet;
-use tegula_ir::{Axis, AxisSet, OpId, OpKind, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use tegula_ir::{Axis, AxisOrigin, AxisSet, OpId, OpKind, TensorRole, Value};
 
-use crate::rewrite::{Splitting, values_along};
-use crate::survey::Survey;
+use crate::rewrite::{Splitting, count_uses, values_along};
+use crate::survey::{Survey, cone};
 
 /// The deepest product that shared memory takes in one step, in bytes along the depth.
 const MAX_DEPTH_BYTES: u64 = 512;
+/// The longest side of a product that is better taken whole.
+pub(in crate::gpu) const WIDEST_SIDE: u64 = 256;
+/// Each reduction works its operand out anew, so there may be this many of them, with this many operations each.
+const MAX_REPEATS: usize = 8;
+const MAX_REPEATED: usize = 256;
 /// An axis of this many positions fills a step's depth well enough by itself.
 const LEAST_RUN: u64 = 32;
 
@@ -87,6 +92,61 @@ pub(in crate::gpu) fn pipelined_loops(survey: &Survey<'_>, splitting: Splitting)
         }
     });
     loops
+}
+
+/// The reductions along a side of a tiled product that has more than `widest` positions, each with that axis. It lists
+/// none if anything else needs a whole side.
+pub(in crate::gpu) fn reductions_of_wide_products(survey: &Survey<'_>, widest: u64) -> Vec<(OpId, Axis)> {
+    let (kernel, mut reductions) = (survey.kernel, Vec::<(OpId, Axis)>::new());
+    let is_product = |value: &Value| matches!(kernel.definition(*value), Some(OpKind::Mma { .. }));
+    let mut sides = AxisSet::new();
+    kernel.walk(&kernel.body, &mut |_, op| {
+        if let Some(Sides { rows, columns, .. }) = Sides::of(survey, &op.kind) {
+            sides = sides.union(&rows).union(&columns);
+        }
+    });
+    let can_repeat = |&value: &Value| match kernel.definition(value) {
+        Some(OpKind::Load { access, .. }) => kernel.tensors[access.tensor].role == TensorRole::Input,
+        Some(OpKind::Mma { .. } | OpKind::Reduce { .. }) => true,
+        _ => survey.is_pointwise(value),
+    };
+    let (mut repeated, mut uses_within) = (EntitySet::new(), SecondaryMap::<Value, u32>::new());
+    kernel.walk(&kernel.body, &mut |id, op| {
+        let OpKind::Reduce { axes, value, .. } = &op.kind else { return };
+        let is_wide = |&axis: &Axis| {
+            sides.contains(axis) && !is_cut(survey, axis) && survey.lengths.estimate(axis) > widest
+        };
+        let Some(axis) = axes.iter().find(is_wide).filter(|_| reductions.len() <= MAX_REPEATS) else {
+            return;
+        };
+        let values = values_along(kernel, [*value], axis);
+        let is_nested = values
+            .iter()
+            .any(|&value| reductions.iter().any(|&(inner, _)| kernel.ops[inner].results[0] == value));
+        if !is_nested
+            && values.len() <= MAX_REPEATED
+            && values.iter().any(is_product)
+            && values.iter().all(can_repeat)
+        {
+            reductions.push((id, axis));
+            let new = values.into_iter().filter(|&value| repeated.insert(value));
+            let operands = new.filter_map(|value| kernel.definition(value)).flat_map(OpKind::operands);
+            operands.chain([*value]).for_each(|operand| uses_within[operand] += 1);
+        }
+    });
+    let uses = count_uses(kernel);
+    let is_left_over = |value: Value| {
+        uses[value] > uses_within[value]
+            && cone(kernel, [value], |value| repeated.contains(value)).iter().any(is_product)
+    };
+    if reductions.len() > MAX_REPEATS || repeated.iter().any(is_left_over) { Vec::new() } else { reductions }
+}
+
+fn is_cut(survey: &Survey<'_>, axis: Axis) -> bool {
+    survey
+        .kernel
+        .lineage(axis)
+        .any(|axis| matches!(survey.kernel.axes[axis].origin, AxisOrigin::Block { .. }))
 }
 
 /// The tiled products that are too deep for one step, each with the axes to walk. Beside an axis that is walked already,
