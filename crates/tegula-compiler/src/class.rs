@@ -51,10 +51,11 @@ impl SizeClass {
         Self { ceiling, is_exact: extent == 1, excludes_one: extent != 1 }
     }
 
-    /// A short side of a product decides how its totals lie in registers, so 8 ends a class too.
+    /// A short side of a product decides how its totals lie in registers, so 8, 32 and 48 end classes too.
     pub(crate) fn for_cpu(extent: u64, detail: Detail) -> Self {
         match (detail, extent) {
             (Detail::Tiled, 5..=8) => Self { ceiling: 8, ..Self::of(extent) },
+            (Detail::Tiled, 17..=48) => Self { ceiling: extent.next_multiple_of(16), ..Self::of(extent) },
             (Detail::Literal, ..=MAX_LITERAL) => Self::detailed(extent, detail),
             _ => Self::of(extent),
         }

@@ -53,6 +53,9 @@ const CALIBRATION: &[&str] = &[
     "matmul m=384 k=768 n=640",
     "matmul m=8 k=1536 n=3072",
     "paged_attention batch=4 heads=8 kv_heads=2 d=64 dv=64 pages=256 page=16 slots=64",
+    "linear_mxfp4 m=40 k=1024 n=1024 bf16",
+    "matmul m=48 k=576 n=1536 f16 ^b",
+    "matmul m=11 k=2560 n=1280",
 ];
 
 /// Nothing may be fitted to these. A case that has led to a change moves to the other set.
@@ -60,8 +63,8 @@ const HELD_OUT: &[&str] = &[
     "matmul m=150 k=90 n=170",
     "matmul m=450 k=1000 n=520",
     "matmul m=700 k=300 n=900 ^b",
-    "matmul m=11 k=2560 n=1280",
-    "matmul m=48 k=576 n=1536 f16 ^b",
+    "matmul m=21 k=1800 n=2200",
+    "matmul m=56 k=768 n=1200 f16 ^b",
     "matmul m=300 k=300 n=300 f64",
     "attention batch=2 heads=3 kv_heads=3 queries=300 keys=700 d=80 dv=80 causal=true",
     "transpose rows=700 cols=3000",
@@ -70,7 +73,7 @@ const HELD_OUT: &[&str] = &[
     "batch_matmul batch=24 m=100 k=64 n=100",
     "matmul_scaled m=200 k=1024 n=600 i8 ^b",
     "linear_mxfp4 m=1 k=2048 n=4096 bf16",
-    "linear_mxfp4 m=40 k=1024 n=1024 bf16",
+    "linear_mxfp4 m=27 k=1536 n=896 bf16",
     "conv2d batch=1 channels=64 height=30 width=30 filters=96 rows=3 cols=3 out_height=30 out_width=30 stride=1 padding=1 \
      ^image ^filter ^y",
     "paged_attention batch=3 heads=12 kv_heads=4 d=96 dv=96 pages=120 page=32 slots=40",

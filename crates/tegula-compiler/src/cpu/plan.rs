@@ -107,6 +107,8 @@ pub(crate) struct Tiling {
     pub(crate) depth: Axis,
     pub(crate) tile_rows: u32,
     pub(crate) tile_vectors: u32,
+    /// If set, a few rows at the end are taken so many at a time, and not by a whole tile.
+    pub(crate) last_tile_rows: Option<u32>,
     /// In tiles.
     pub(crate) lane_chunk: u64,
     /// In tiles.

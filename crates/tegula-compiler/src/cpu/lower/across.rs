@@ -259,6 +259,28 @@ impl<'a> Lowering<'a> {
         self.code.div_ceil(distance, tile_width)
     }
 
+    fn row_of_tiles(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
+        let tiles = |this: &mut Self, cursor: &Cursor| {
+            this.for_windows(nest.lane, nest.tile_width(), cursor, |this, cursor| {
+                this.tile(nest, chunk, cursor)
+            });
+        };
+        let Tiling { rows: Some(rows), tile_rows, last_tile_rows: Some(few), .. } = *nest.tiling else {
+            return tiles(self, cursor);
+        };
+        let (start, end) = self.range(rows, cursor);
+        let limit = self.code.add_int(start, i64::from(tile_rows) - i64::from(few));
+        let are_few = self.code.compare(CompareOp::Le, end, limit);
+        self.branch(are_few, |this, are_few| {
+            if are_few {
+                this.for_windows(rows, few.into(), cursor, tiles)
+            } else {
+                tiles(this, cursor)
+            }
+            Vec::new()
+        });
+    }
+
     fn strips(&mut self, nest: &Nest<'_>, chunk: &Chunk, cursor: &Cursor) {
         let tiling = nest.tiling;
         let strip_rows = tiling.row_chunk * u64::from(tiling.tile_rows);
@@ -271,11 +293,7 @@ impl<'a> Lowering<'a> {
                 Some(rows) => this.for_windows(rows, size, cursor, body),
                 None => body(this, cursor),
             };
-        let mut tiles = |this: &mut Self, cursor: &Cursor| {
-            this.for_windows(nest.lane, nest.tile_width(), cursor, |this, cursor| {
-                this.tile(nest, chunk, cursor)
-            });
-        };
+        let mut tiles = |this: &mut Self, cursor: &Cursor| this.row_of_tiles(nest, chunk, cursor);
         let Some((operand, grain)) = strip else {
             return for_rows(self, tiling.tile_rows.into(), cursor, &mut tiles);
         };

@@ -203,8 +203,10 @@ impl<'a> Lowering<'a> {
         let mut cursors = vectors.to_vec();
         if let Some(rows) = nest.tiling.rows {
             let (first, end) = self.range(rows, &vectors[0]);
-            let positions: Vec<Reg> =
-                (0..nest.tiling.tile_rows).map(|offset| self.clamped(first, offset, end)).collect();
+            let count = vectors[0].window_size(rows).filter(|_| nest.tiling.last_tile_rows.is_some());
+            let positions: Vec<Reg> = (0..count.map_or(nest.tiling.tile_rows, |count| count as u32))
+                .map(|offset| self.clamped(first, offset, end))
+                .collect();
             cursors = positions
                 .iter()
                 .flat_map(|&position| vectors.iter().map(move |vector| vector.at(rows, position)))

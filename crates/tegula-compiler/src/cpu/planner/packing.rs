@@ -55,6 +55,10 @@ impl Planner<'_> {
         let packing = self.decide_packing(id, Packing { lanes, rows });
 
         tiling.has_patch_for_strips = packing.rows && window.is_some();
+        // An image's rows are short and many, so their ends repay the code of another tile.
+        let are_rows_short = tiling.rows.is_some_and(|rows| lengths.estimate(rows) <= FEW_ROWS);
+        tiling.last_tile_rows =
+            (tiling.has_patch_for_strips && are_rows_short && tiling.tile_vectors >= 4).then_some(2);
         tiling = match packing.lanes {
             true => self.in_panels(product, Tiling { words: words.filter(|_| packing.rows), ..tiling }),
             false => self.in_place(product, tiling, packing),

@@ -137,7 +137,7 @@ impl Planner<'_> {
             && (9..=64).contains(&row_count);
         // A small product loses more to the ragged edges of a large tile than it gains from its size.
         let shape = if is_small && accumulators >= 16 && vectors >= 2 {
-            (8, 2)
+            (8, if vectors == 3 && accumulators >= 24 { 3 } else { 2 })
         } else if passing_depth.is_some() {
             // Each accumulator has a vector of the window beside it.
             tile_shape((isa.vector_registers() * 3 / 8).min(accumulators), row_count, 1)
@@ -176,6 +176,7 @@ impl Planner<'_> {
             words: None,
             strip_operand: None,
             has_patch_for_strips: false,
+            last_tile_rows: None,
         };
         let Some(roles) = roles else {
             let tiling = if rows.is_none() && streams { self.streamed(tiling) } else { tiling };
@@ -207,6 +208,9 @@ impl Planner<'_> {
         tiling.strip_operand = choices.pick(tiling.strip_operand, &[tiling.strip_operand, None]);
         tiling.has_patch_for_strips =
             choices.pick(tiling.has_patch_for_strips, &[tiling.has_patch_for_strips, false]);
+        if tiling.strip_operand.is_some() {
+            tiling.last_tile_rows = choices.pick(tiling.last_tile_rows, &[None, Some(1)]);
+        }
         tiling.words =
             tiling.words.filter(|_| tiling.panel_operand.is_some() && tiling.strip_operand.is_some());
         if tiling.rows.is_none() {
