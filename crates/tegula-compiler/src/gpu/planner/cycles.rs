@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use tegula_ir::{OpId, OpKind, Split, Value};
+use tegula_ir::{Access, OpId, OpKind, Split, Value};
 
 use super::Planner;
 use super::model::overlapped;
@@ -111,8 +111,10 @@ impl Planner<'_, '_> {
         let is_starved = self.target.is_nvidia()
             && 2 * shared_bytes > self.target.shared_bytes.into()
             && products.iter().any(|(&id, product)| !self.loaded_indices(id, product).is_empty());
-        let is_crowded =
-            is_lone && waves > 1.0 && products.values().any(|product| self.crowds_out_others(product));
+        let is_crowded = is_lone
+            && products.iter().any(|(&id, product)| {
+                (waves > 1.0 && self.crowds_out_others(product)) || self.crowds_registers(id, product)
+            });
         let factor = if is_shared {
             0.5
         } else if is_starved || is_crowded {
@@ -129,6 +131,17 @@ impl Planner<'_, '_> {
         product.atom == Atom::Scalar
             && product.depth.len() > 5
             && loads.any(|access| self.survey.class.alignment(self.kernel, access.tensor) < Alignment::Starts)
+    }
+
+    /// A window that slides along memory is gathered element by element, whose addresses and masks need registers too.
+    fn crowds_registers(&self, id: OpId, product: &Product) -> bool {
+        let slides = |access: &Access| {
+            access.index.iter().enumerate().any(|(dimension, &index)| {
+                self.survey.is_innermost(access.tensor, dimension) && self.kernel.axes_of(index).len() > 1
+            })
+        };
+        self.total_registers(id, product) > MAX_TOTALS / 2
+            && product.operands.iter().filter_map(|&operand| self.plain_load(operand)).any(slides)
     }
 
     /// The bytes that each product loads of each operand in a step, and the least shared memory that they all need.
