@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use tegula_ir::index::{Atom, Forms};
-use tegula_ir::{Axis, AxisOrigin, BinaryOp, Elementwise, Kernel, OpKind, ScalarId, Value};
+use tegula_ir::{BinaryOp, Elementwise, Kernel, OpKind, ScalarId, Value};
+
+use crate::survey::is_cut;
 
 /// A step of up to this many positions is part of the class.
 pub(crate) const MAX_STEP: u64 = 4;
@@ -33,8 +35,7 @@ impl Detail {
             }
         };
         let length_of = |axis| kernel.axes[kernel.root(axis)].end;
-        let is_cut = |axis: Axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. });
-        let whole = |value| kernel.axes_of(value).iter().filter(|&axis| !kernel.lineage(axis).any(is_cut));
+        let whole = |value| kernel.axes_of(value).iter().filter(|&axis| !is_cut(kernel, axis));
         let mut in_grids = BTreeSet::new();
         kernel.walk(&kernel.body, &mut |_, op| {
             if let OpKind::Parallel { splits, .. } = &op.kind {

@@ -270,3 +270,8 @@ pub(crate) fn cone(
     }
     order
 }
+
+/// Whether `axis` is a block, or a part of one.
+pub(crate) fn is_cut(kernel: &Kernel, axis: Axis) -> bool {
+    kernel.lineage(axis).any(|axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. }))
+}

@@ -15,6 +15,11 @@ pub(crate) fn lanes_for(isa: Isa, element_bytes: usize) -> u32 {
     (isa.vector_bytes() / element_bytes as u32).min(MAX_LANES)
 }
 
+/// How many narrow elements fit in a lane of 32 bits.
+pub(crate) fn count_in_word(narrow: DType) -> u32 {
+    32 / narrow.bits()
+}
+
 /// The lanes for a stage that handles `values`. Positions do not count: few of them ever become vectors.
 pub(crate) fn width(survey: &Survey<'_>, isa: Isa, values: impl IntoIterator<Item = Value>) -> u32 {
     let data = values.into_iter().filter(|&value| !is_address_arithmetic(survey, value));

@@ -25,6 +25,19 @@ pub(super) fn rewrite_regions(
     kernel.body.ops = rewrite(kernel, ops);
 }
 
+/// Visits every operation, with an appender for new ones that are to come just before it.
+pub(super) fn expand_ops(kernel: &mut Kernel, mut expand: impl FnMut(&mut Appender<'_>, OpId)) {
+    rewrite_regions(kernel, &mut |kernel, old_ops| {
+        let mut ops = Vec::new();
+        for id in old_ops {
+            let location = kernel.ops[id].location.clone();
+            expand(&mut Appender { kernel, ops: &mut ops, location }, id);
+            ops.push(id);
+        }
+        ops
+    });
+}
+
 pub(super) fn region_mut(kernel: &mut Kernel, op: OpId, number: usize) -> &mut Region {
     kernel.ops[op].kind.regions_mut().swap_remove(number)
 }

@@ -10,23 +10,17 @@ use tegula_ir::{
 };
 
 use super::cut::{Cut, values_along};
-use super::edit::{Appender, rewrite_regions};
+use super::edit::{Appender, expand_ops};
 
 /// The position that a search of nothing gives.
 const NOWHERE: i64 = -1;
 
 /// What each reduction is made from along its axis must give the same if it is worked out again.
 pub(crate) fn fold_reductions(kernel: &mut Kernel, reductions: &[(OpId, Axis)]) {
-    rewrite_regions(kernel, &mut |kernel, old_ops| {
-        let mut ops = Vec::new();
-        for id in old_ops {
-            if let Some(&(_, axis)) = reductions.iter().find(|reduction| reduction.0 == id) {
-                let location = kernel.ops[id].location.clone();
-                fold(&mut Appender { kernel, ops: &mut ops, location }, id, axis);
-            }
-            ops.push(id);
+    expand_ops(kernel, |before, id| {
+        if let Some(&(_, axis)) = reductions.iter().find(|reduction| reduction.0 == id) {
+            fold(before, id, axis);
         }
-        ops
     });
 }
 

@@ -5,32 +5,25 @@
 
 use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpId, OpKind, ReduceOp, Value};
 
-use super::edit::{Appender, rewrite_regions};
+use super::edit::{Appender, expand_ops};
 use super::skip_exact_roundings::cast_from;
 
 /// The operands must have been [widened](super::widen_products). `flipped` lists products with the number of the operand
 /// to flip. The others go by way of `i16`.
 pub(crate) fn shape_byte_products(kernel: &mut Kernel, flipped: &[(OpId, usize)]) {
-    rewrite_regions(kernel, &mut |kernel, old_ops| {
-        let mut ops = Vec::new();
-        for id in old_ops {
-            if let OpKind::Mma { a, b, acc } = kernel.ops[id].kind
-                && kernel.dtype(acc) == DType::I32
-                && let [Some(a), Some(b)] = [a, b].map(|operand| bytes_of(kernel, operand))
-            {
-                let location = kernel.ops[id].location.clone();
-                let mut before = Appender { kernel, ops: &mut ops, location };
-                kernel.ops[id].kind = match flipped.iter().find(|product| product.0 == id) {
-                    Some(&(_, number)) => with_mixed_signs(&mut before, [a, b], number, acc),
-                    None => {
-                        let halves = [a, b].map(|bytes| before.cast(bytes, DType::I16));
-                        product(&mut before, halves, acc)
-                    }
-                };
-            }
-            ops.push(id);
+    expand_ops(kernel, |before, id| {
+        if let OpKind::Mma { a, b, acc } = before.kernel.ops[id].kind
+            && before.kernel.dtype(acc) == DType::I32
+            && let [Some(a), Some(b)] = [a, b].map(|operand| bytes_of(before.kernel, operand))
+        {
+            before.kernel.ops[id].kind = match flipped.iter().find(|product| product.0 == id) {
+                Some(&(_, number)) => with_mixed_signs(before, [a, b], number, acc),
+                None => {
+                    let halves = [a, b].map(|bytes| before.cast(bytes, DType::I16));
+                    product(before, halves, acc)
+                }
+            };
         }
-        ops
     });
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use tegula_ir::{BinaryOp, DType, Elementwise, Kernel, OpId, OpKind, Value};
 
-use super::edit::{Appender, replace_uses, rewrite_regions};
+use super::edit::{expand_ops, replace_uses};
 use super::widen_products::widen_some_products;
 
 pub(crate) fn skip_exact_roundings(kernel: &mut Kernel, spared: &[Value]) {
@@ -24,25 +24,18 @@ pub(crate) fn skip_exact_roundings(kernel: &mut Kernel, spared: &[Value]) {
 
 /// Where such a value is still needed as a `bf16`, that is just its upper half.
 pub(crate) fn cut_exact_roundings(kernel: &mut Kernel) {
-    rewrite_regions(kernel, &mut |kernel, old_ops| {
-        let mut ops = Vec::new();
-        for id in old_ops {
-            if let OpKind::Map(Elementwise::Cast(DType::BF16), operands) = &kernel.ops[id].kind
-                && let wide = operands[0]
-                && kernel.dtype(wide) == DType::F32
-                && fits_bf16(kernel, wide)
-            {
-                let location = kernel.ops[id].location.clone();
-                let mut before = Appender { kernel, ops: &mut ops, location };
-                let (bits, half) =
-                    (before.map(Elementwise::Bitcast(DType::U32), &[wide]), before.constant(16_u32));
-                let lowered = before.binary(BinaryOp::Shr, bits, half);
-                let upper = before.cast(lowered, DType::U16);
-                kernel.ops[id].kind = OpKind::Map(Elementwise::Bitcast(DType::BF16), [upper][..].into());
-            }
-            ops.push(id);
+    expand_ops(kernel, |before, id| {
+        if let OpKind::Map(Elementwise::Cast(DType::BF16), operands) = &before.kernel.ops[id].kind
+            && let wide = operands[0]
+            && before.kernel.dtype(wide) == DType::F32
+            && fits_bf16(before.kernel, wide)
+        {
+            let (bits, half) =
+                (before.map(Elementwise::Bitcast(DType::U32), &[wide]), before.constant(16_u32));
+            let lowered = before.binary(BinaryOp::Shr, bits, half);
+            let upper = before.cast(lowered, DType::U16);
+            before.kernel.ops[id].kind = OpKind::Map(Elementwise::Bitcast(DType::BF16), [upper][..].into());
         }
-        ops
     });
 }
 

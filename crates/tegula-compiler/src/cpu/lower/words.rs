@@ -8,6 +8,7 @@ use tegula_ir::{Access, Axis, AxisSet, BinaryOp, CompareOp, DType, Elementwise, 
 use super::Lowering;
 use super::buffer::{Buffer, Shape};
 use super::cursor::Cursor;
+use crate::cpu::vectors::count_in_word;
 use crate::machine::{Control, Reg};
 
 impl Lowering<'_> {
@@ -186,8 +187,4 @@ impl Lowering<'_> {
             });
         });
     }
-}
-
-fn count_in_word(narrow: DType) -> u32 {
-    32 / narrow.bits()
 }

@@ -1,12 +1,13 @@
 //! How a product's operands reach its register tile: in panels and strips that fit the caches, or where they lie.
 
-use tegula_ir::{Axis, AxisOrigin, DType, Elementwise, OpId, OpKind, Value};
+use tegula_ir::{Axis, DType, Elementwise, OpId, OpKind, Value};
 
 use super::Planner;
 use super::named::Packing;
 use super::products::{Roles, SKINNY_ROWS};
 use crate::cpu::plan::{Tiling, Words};
-use crate::survey::Step;
+use crate::cpu::vectors::count_in_word;
+use crate::survey::{Step, is_cut};
 
 /// A panel holds the whole of the removed axes other than the longest, if they have no more points than this.
 const MAX_MINOR_DEPTH: u64 = 64;
@@ -179,8 +180,7 @@ impl Planner<'_> {
 
     /// The chunks of an axis that no loop cuts go by the name of its blocks, as they do where the loop is kept.
     pub(super) fn decide_depth(&self, id: OpId, depth: Axis, best: u64) -> u64 {
-        let kernel = self.survey.kernel;
-        match kernel.lineage(depth).any(|axis| matches!(kernel.axes[axis].origin, AxisOrigin::Block { .. })) {
+        match is_cut(self.survey.kernel, depth) {
             true => best,
             false => self.decide_block(id, depth, best, 1, self.survey.lengths.estimate(depth)),
         }
@@ -205,7 +205,7 @@ impl Planner<'_> {
         (is_possible && !self.survey.lengths.is_unit(depth)).then(|| Words {
             panel,
             strip,
-            count: 32 / kernel.dtype(panel).bits(),
+            count: count_in_word(kernel.dtype(panel)),
             is_strip_in_place: self.is_plain(strip) && self.access_of(strip).is_some_and(is_along_depth),
         })
     }

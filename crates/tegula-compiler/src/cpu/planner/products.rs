@@ -49,12 +49,9 @@ pub(in crate::cpu) fn worth_pairing(survey: &Survey<'_>, target: &Target) -> Vec
     let (kernel, mut operands) = (survey.kernel, Vec::new());
     kernel.walk(&kernel.body, &mut |_, op| {
         let OpKind::Mma { a, b, acc } = op.kind else { return };
-        let reuse = |operand| survey.whole_volume(&kernel.axes_of(acc).difference(kernel.axes_of(operand)));
-        operands.extend(
-            [a, b]
-                .into_iter()
-                .filter(|&operand| target.multiplies_bf16_pairs && reuse(operand) >= PAIRED_ROWS),
-        );
+        operands.extend([a, b].into_iter().filter(|&operand| {
+            target.multiplies_bf16_pairs && whole_reuse(survey, operand, acc) >= PAIRED_ROWS
+        }));
     });
     operands
 }
@@ -65,13 +62,17 @@ pub(in crate::cpu) fn worth_flipping(survey: &Survey<'_>, target: &Target) -> Ve
     let (kernel, mut products) = (survey.kernel, Vec::new());
     kernel.walk(&kernel.body, &mut |id, op| {
         let OpKind::Mma { a, b, acc } = op.kind else { return };
-        let reuse = [a, b]
-            .map(|operand| survey.whole_volume(&kernel.axes_of(acc).difference(kernel.axes_of(operand))));
+        let reuse = [a, b].map(|operand| whole_reuse(survey, operand, acc));
         if target.multiplies_byte_quads && reuse.iter().all(|&reuse| reuse > DOTTED_ROWS) {
             products.push((id, usize::from(reuse[1] <= reuse[0])));
         }
     });
     products
+}
+
+/// How many totals each element of `operand` adds to, over all blocks.
+fn whole_reuse(survey: &Survey<'_>, operand: Value, totals: Value) -> u64 {
+    survey.whole_volume(&survey.kernel.axes_of(totals).difference(survey.kernel.axes_of(operand)))
 }
 
 impl Planner<'_> {

@@ -101,6 +101,9 @@ impl<'k> Planner<'_, 'k> {
     /// For a small window that slides along a second axis. A thread takes adjacent positions of that axis and the whole
     /// window, so that each element that it loads serves several of its totals.
     fn sliding_layout(&self, reuse: &Reuse<'_>, bits: &[Bit], spare: usize) -> Option<Layout> {
+        if self.target.wants_short_code() {
+            return None;
+        }
         let windows =
             self.kernel.union_of_axes(reuse.loads.iter().flat_map(|load| self.windows_of(load, reuse)));
         let second = *reuse.kept[1..].iter().find(|&&axis| windows.contains(axis))?;
@@ -118,7 +121,7 @@ impl<'k> Planner<'_, 'k> {
                 layout.registers.extend(side);
             }
         }
-        (!self.target.wants_short_code()).then_some(layout)
+        Some(layout)
     }
 
     fn reuse_of(&self, id: OpId) -> Option<Reuse<'k>> {

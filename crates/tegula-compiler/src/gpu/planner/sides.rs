@@ -1,10 +1,10 @@
 //! The normal form of a product: its axes grouped into rows, columns, depth and batch.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use tegula_ir::{Axis, AxisOrigin, AxisSet, OpId, OpKind, TensorRole, Value};
+use tegula_ir::{Axis, AxisSet, OpId, OpKind, TensorRole, Value};
 
 use crate::rewrite::{Splitting, count_uses, values_along};
-use crate::survey::{Survey, cone};
+use crate::survey::{Survey, cone, is_cut};
 
 /// The deepest product that shared memory takes in one step, in bytes along the depth.
 const MAX_DEPTH_BYTES: u64 = 512;
@@ -114,7 +114,7 @@ pub(in crate::gpu) fn reductions_of_wide_products(survey: &Survey<'_>, widest: u
     kernel.walk(&kernel.body, &mut |id, op| {
         let OpKind::Reduce { axes, value, .. } = &op.kind else { return };
         let is_wide = |&axis: &Axis| {
-            sides.contains(axis) && !is_cut(survey, axis) && survey.lengths.estimate(axis) > widest
+            sides.contains(axis) && !is_cut(kernel, axis) && survey.lengths.estimate(axis) > widest
         };
         let Some(axis) = axes.iter().find(is_wide).filter(|_| reductions.len() <= MAX_REPEATS) else {
             return;
@@ -140,13 +140,6 @@ pub(in crate::gpu) fn reductions_of_wide_products(survey: &Survey<'_>, widest: u
             && cone(kernel, [value], |value| repeated.contains(value)).iter().any(is_product)
     };
     if reductions.len() > MAX_REPEATS || repeated.iter().any(is_left_over) { Vec::new() } else { reductions }
-}
-
-fn is_cut(survey: &Survey<'_>, axis: Axis) -> bool {
-    survey
-        .kernel
-        .lineage(axis)
-        .any(|axis| matches!(survey.kernel.axes[axis].origin, AxisOrigin::Block { .. }))
 }
 
 /// The tiled products that are too deep for one step, each with the axes to walk. Beside an axis that is walked already,
